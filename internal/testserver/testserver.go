@@ -39,6 +39,16 @@ func Missing(t TB, what string) {
 	if os.Getenv("CI") == "true" {
 		t.Fatalf("missing: %s", what)
 	}
+	skip(t, what)
+}
+
+// skip also adds the cause to the list that `make test` prints at its end.
+func skip(t TB, what string) {
+	t.Helper()
+	if list, err := os.OpenFile(os.Getenv("DECANT_TEST_SKIPS"), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600); err == nil {
+		fmt.Fprintln(list, what)
+		_ = list.Close()
+	}
 	t.Skipf("missing: %s", what)
 }
 
@@ -57,7 +67,7 @@ func Data(t TB, elements ...string) string {
 	t.Helper()
 	root := os.Getenv("DECANT_TEST_DATA")
 	if root == "" {
-		t.Skipf("missing: DECANT_TEST_DATA is not set")
+		skip(t, "DECANT_TEST_DATA is not set")
 	}
 	return filepath.Join(root, filepath.Join(elements...))
 }
