@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -31,6 +33,8 @@ type MongoOptions struct {
 	// Parameters are server parameters, and Args further arguments, for each mongod. Test commands are always enabled.
 	Parameters map[string]string
 	Args       []string
+	// Keep is a folder in which a standalone server or one-member set keeps its data from one run to the next.
+	Keep string
 }
 
 // Mongo is a running deployment.
@@ -141,19 +145,35 @@ func (m *Mongo) launchMongod(t TB, args ...string) *Process {
 	t.Helper()
 	parameters := map[string]string{"shutdownTimeoutMillisForSignaledShutdown": "0"}
 	maps.Copy(parameters, m.options.Parameters)
-	args = append(args, "--dbpath", Dir(t), "--wiredTigerCacheSizeGB", fmt.Sprint(cmp.Or(m.options.CacheGB, 0.25)))
+	args = append(args, "--dbpath", cmp.Or(m.options.Keep, Dir(t)), "--wiredTigerCacheSizeGB", fmt.Sprint(cmp.Or(m.options.CacheGB, 0.25)))
 	return m.launchNode(t, Program(t, "mongod"), parameters, append(args, m.options.Args...)...)
 }
 
 func (m *Mongo) launchNode(t TB, path string, parameters map[string]string, args ...string) *Process {
 	t.Helper()
-	port := Port(t)
+	port := m.port(t)
 	args = append(args, "--bind_ip", "127.0.0.1", "--port", strconv.Itoa(port), "--nounixsocket", "--quiet",
 		"--setParameter", "diagnosticDataCollectionEnabled=false", "--setParameter", "enableTestCommands=1")
 	for name, value := range parameters {
 		args = append(args, "--setParameter", name+"="+value)
 	}
 	return launch(t, Command{Path: path, Args: append(args, m.access...), Port: port})
+}
+
+// port remembers the port beside kept data, since a replica set knows its members by address.
+func (m *Mongo) port(t TB) int {
+	t.Helper()
+	port := Port(t)
+	if m.options.Keep == "" {
+		return port
+	}
+	text, _ := os.ReadFile(filepath.Join(m.options.Keep, "port"))
+	if kept, err := strconv.Atoi(string(text)); err == nil {
+		return kept
+	}
+	check(t, "make a folder", os.MkdirAll(m.options.Keep, 0o700))
+	writeFile(t, m.options.Keep, "port", strconv.Itoa(port), 0o600)
+	return port
 }
 
 // initiate joins servers into a replica set and waits until the first is its primary.
@@ -166,7 +186,10 @@ func initiate(t TB, set string, nodes ...*Process) {
 	}
 	admin := connectMongo(t, "mongodb://"+nodes[0].Addr+"/?directConnection=true").Database("admin")
 	config := bson.M{"_id": set, "members": members, "settings": bson.M{"heartbeatIntervalMillis": 500}}
-	check(t, "initiate "+set, admin.RunCommand(context.Background(), bson.M{"replSetInitiate": config}).Err())
+	err := admin.RunCommand(context.Background(), bson.M{"replSetInitiate": config}).Err()
+	if refusal, _ := errors.AsType[mongo.CommandError](err); refusal.Name != "AlreadyInitialized" {
+		check(t, "initiate "+set, err)
+	}
 	Await(t, "a primary of "+set, func(ctx context.Context) error {
 		reply, err := admin.RunCommand(ctx, bson.M{"hello": 1}).Raw()
 		if err != nil || reply.Lookup("isWritablePrimary").Boolean() {

@@ -94,16 +94,6 @@ type lasting struct{ TB }
 
 func (lasting) Cleanup(func()) {}
 
-// Binary builds the decant command, once, and returns its path. DECANT_TEST_BINARY names one that is already built.
-var Binary = Shared(func(t TB) string {
-	if path := os.Getenv("DECANT_TEST_BINARY"); path != "" {
-		return path
-	}
-	path := filepath.Join(Dir(t), "decant")
-	run(t, exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "github.com/decant/decant/cmd/decant"))
-	return path
-})
-
 // Port returns a free loopback port. It lies below the range given to outgoing connections,
 // so it stays free while its server restarts.
 func Port(t TB) int {
