@@ -1,0 +1,145 @@
+// Package bigtable reads a Bigtable table. Each column family is a collection, and each event, which is the cells
+// of one row and family that share a time, is a document.
+package bigtable
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/zeebo/xxh3"
+	"google.golang.org/api/option"
+
+	"github.com/decant/decant/bigtablemap"
+	"github.com/decant/decant/document"
+	"github.com/decant/decant/fault"
+	"github.com/decant/decant/internal/bigtableapi"
+	"github.com/decant/decant/source"
+)
+
+// The fields that every document starts with.
+const (
+	RowKeyField    = "row_key"
+	EventTimeField = "event_time"
+)
+
+// Options choose what is read, and how it is named. The zero value reads every event under its qualifiers.
+type Options struct {
+	// Mapping gives the fields their names and values.
+	Mapping bigtablemap.Mapping
+	// Latest gives one document for each row key, with the newest value of each field. Its time is that of the newest.
+	Latest bool
+	// Prefix keeps the rows whose key starts with it.
+	Prefix string
+	// Since and Until, where set, keep the events from Since up to but not including Until.
+	// With Latest, a row is read as it stood before Until, and is kept whole if its time is not before Since.
+	Since, Until time.Time
+	// Client replaces the emulator that BIGTABLE_EMULATOR_HOST names, and the default credentials.
+	Client []option.ClientOption
+}
+
+// Source is an open table.
+type Source struct {
+	client  *bigtableapi.Client
+	mapper  *bigtablemap.Mapper
+	latest  bool
+	rows    span
+	times   window
+	version string
+	// rowBytes is how much of a row is held at once.
+	rowBytes int
+}
+
+const defaultRowBytes = 16 << 20
+
+// Open checks that the table at bigtable://PROJECT/INSTANCE/TABLE[?app_profile=ID] can be reached.
+func Open(ctx context.Context, address string, options Options) (*Source, error) {
+	mapper, err := bigtablemap.NewMapper(options.Mapping)
+	if err != nil {
+		return nil, fault.Mark(err, fault.ErrUsage)
+	}
+	times := newWindow(options.Since, options.Until)
+	if times.empty() {
+		return nil, fault.Usage("the time range is empty: its end must come after its start, and after 1970")
+	}
+	if options.Latest && options.Until.Nanosecond()%int(time.Millisecond) != 0 {
+		return nil, fault.Usage("Bigtable finds the latest cells only before a whole millisecond; round the end of the time range")
+	}
+	client, err := bigtableapi.Dial(ctx, address, bigtableapi.ReadScope, options.Client...)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := client.FirstSchema(ctx); err != nil {
+		_ = client.Close()
+		return nil, err
+	}
+	return &Source{
+		client: client, mapper: mapper, latest: options.Latest, rows: prefixSpan(options.Prefix), times: times,
+		version: options.fingerprint(times), rowBytes: defaultRowBytes,
+	}, nil
+}
+
+// fingerprint changes with the options, so that a copy begun under others is not resumed halfway.
+func (o Options) fingerprint(times window) string {
+	rules := strings.Join(bigtablemap.Mapping{}.Diff(o.Mapping), "\n")
+	return fmt.Sprintf("%016x", xxh3.HashString(fmt.Sprintf("%t %q %d %s", o.Latest, o.Prefix, times, rules)))
+}
+
+// Close ends the connection.
+func (s *Source) Close() error { return s.client.Close() }
+
+// Catalog implements source.Source.
+func (s *Source) Catalog(ctx context.Context) (source.Catalog, error) {
+	table, err := s.client.Schema(ctx)
+	if err != nil {
+		return source.Catalog{}, err
+	}
+	catalog := source.Catalog{Identity: source.Identity{Kind: "bigtable", Name: s.client.String()}}
+	for _, family := range slices.Sorted(maps.Keys(table.GetColumnFamilies())) {
+		catalog.Collections = append(catalog.Collections,
+			source.Collection{Name: family, Key: s.keyFields(), Version: s.version, Unique: true})
+	}
+	return catalog, nil
+}
+
+func (s *Source) keyFields() []string {
+	if s.latest {
+		return []string{RowKeyField}
+	}
+	return []string{RowKeyField, EventTimeField}
+}
+
+// Covers implements source.Narrowed.
+func (s *Source) Covers(_ string, key document.Key) bool {
+	if !s.rows.contains(rowKeyOf(key)) {
+		return false
+	}
+	// A key with no time, as under Latest, cannot tell a row that is gone from one whose time is out of range.
+	micros, timed := document.Document(key).Field(EventTimeField).Micros()
+	return s.times == always || timed && s.times.contains(micros)
+}
+
+func rowKeyOf(key document.Key) []byte {
+	v := document.Document(key).Field(RowKeyField)
+	if text, ok := v.Verbatim(); ok {
+		return text
+	}
+	switch v.Type {
+	case document.String:
+		return v.Text()
+	case document.Binary:
+		_, payload := v.Binary()
+		return payload
+	}
+	return nil
+}
+
+func refuseQuery(selection source.Selection) error {
+	if selection.Query == nil {
+		return nil
+	}
+	return fault.Usage("%s: Bigtable cannot run a MongoDB query; use where in place of query", selection.Collection.Name)
+}

@@ -1,0 +1,177 @@
+package bigtable
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+
+	"cloud.google.com/go/bigtable/apiv2/bigtablepb"
+
+	"github.com/decant/decant/document"
+)
+
+const (
+	// cellMemory is about what a cell takes in memory, and cellBSON what it adds to a document, besides its bytes.
+	cellMemory = 96
+	cellBSON   = 7
+)
+
+// event is the content of one document. Its slices are only valid during the visit.
+type event struct {
+	rowKey []byte
+	micros int64
+	// cells is nil if they are too large for a document.
+	cells []cell
+	// last says that the row has no later event.
+	last bool
+}
+
+// reader visits the events of one family, ordered by row key and then by time.
+type reader struct {
+	*Source
+	family string
+	visit  func(event) error
+}
+
+// read visits the events of some rows that lie in a window. Nil is no rows.
+func (r reader) read(ctx context.Context, rows *bigtablepb.RowSet, times window) error {
+	if rows == nil || times.empty() {
+		return nil
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	current := r.newRow(times)
+	stream, err := r.client.Data.ReadRows(r.client.DataContext(ctx), &bigtablepb.ReadRowsRequest{
+		TableName: r.client.TableName(), AppProfileId: r.client.AppProfile, Rows: rows, Filter: r.filter(current.times),
+	})
+	for err == nil {
+		var response *bigtablepb.ReadRowsResponse
+		response, err = stream.Recv()
+		if err := r.take(ctx, current, response.GetChunks()); err != nil {
+			return err
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		if current.key == nil {
+			return nil
+		}
+		err = errBrokenStream
+	}
+	return r.client.Classify(ctx, "read", err)
+}
+
+func (r reader) newRow(times window) *row {
+	if r.latest {
+		times.first = 0
+	}
+	if r.indivisible(times) {
+		return &row{times: times, limit: document.MaxSize, cellCost: cellBSON}
+	}
+	return &row{times: times, limit: r.rowBytes, cellCost: cellMemory}
+}
+
+// indivisible reports whether all of a row's cells in the window make one document.
+func (r reader) indivisible(times window) bool { return r.latest || times.first == times.last }
+
+func (r reader) filter(times window) *bigtablepb.RowFilter {
+	filters := []*bigtablepb.RowFilter{
+		{Filter: &bigtablepb.RowFilter_FamilyNameRegexFilter{FamilyNameRegexFilter: regexp.QuoteMeta(r.family)}},
+	}
+	if times != always {
+		filters = append(filters, times.filter())
+	}
+	if r.latest {
+		filters = append(filters, &bigtablepb.RowFilter{Filter: &bigtablepb.RowFilter_CellsPerColumnLimitFilter{CellsPerColumnLimitFilter: 1}})
+	}
+	if len(filters) == 1 {
+		return filters[0]
+	}
+	return &bigtablepb.RowFilter{Filter: &bigtablepb.RowFilter_Chain_{Chain: &bigtablepb.RowFilter_Chain{Filters: filters}}}
+}
+
+func (r reader) take(ctx context.Context, current *row, pieces []*bigtablepb.ReadRowsResponse_CellChunk) error {
+	for _, piece := range pieces {
+		complete, err := current.add(piece)
+		if err != nil {
+			return fmt.Errorf("read family %s: %w", r.family, err)
+		}
+		if complete {
+			if err := r.finish(ctx, current); err != nil {
+				return err
+			}
+			current.reset()
+		}
+	}
+	return nil
+}
+
+func (r reader) finish(ctx context.Context, current *row) error {
+	switch {
+	case current.tooWide() && r.indivisible(current.times):
+		return r.visit(event{rowKey: current.key, micros: current.times.first, last: r.latest})
+	case current.tooWide():
+		return r.readInParts(ctx, current)
+	case r.latest:
+		return r.visitLatest(current)
+	}
+	return r.visitEvents(current)
+}
+
+// readInParts reads a wide row again, a window at a time. Cells arrive by column, so no event is whole before the
+// end of what was asked for.
+func (r reader) readInParts(ctx context.Context, wide *row) error {
+	for _, part := range wide.parts() {
+		if err := r.read(ctx, oneRow(wide.key), part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r reader) visitEvents(current *row) error {
+	cells := current.cells
+	slices.SortFunc(cells, func(a, b cell) int {
+		if a.micros != b.micros {
+			return cmp.Compare(a.micros, b.micros)
+		}
+		return bytes.Compare(a.qualifier, b.qualifier)
+	})
+	for len(cells) > 0 {
+		n := 1
+		for n < len(cells) && cells[n].micros == cells[0].micros {
+			n++
+		}
+		last := n == len(cells) && current.times.last == r.times.last
+		if err := r.visit(event{current.key, cells[0].micros, cells[:n], last}); err != nil {
+			return err
+		}
+		cells = cells[n:]
+	}
+	return nil
+}
+
+// visitLatest keeps the newest cells of each field, which several qualifiers may feed.
+func (r reader) visitLatest(current *row) error {
+	newest, rowTime := make(map[string]int64, len(current.cells)), int64(-1)
+	name := func(c cell) string {
+		name, _ := r.mapper.Decode(string(c.qualifier), nil)
+		return name
+	}
+	for _, c := range current.cells {
+		field := name(c)
+		newest[field], rowTime = max(newest[field], c.micros), max(rowTime, c.micros)
+	}
+	if rowTime < r.times.first {
+		return nil
+	}
+	cells := current.cells
+	if len(newest) < len(cells) {
+		cells = slices.DeleteFunc(cells, func(c cell) bool { return c.micros < newest[name(c)] })
+	}
+	return r.visit(event{current.key, rowTime, cells, true})
+}

@@ -1,0 +1,194 @@
+package bigtable
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"slices"
+
+	"cloud.google.com/go/bigtable/apiv2/bigtablepb"
+
+	"github.com/decant/decant/document"
+	"github.com/decant/decant/fault"
+	"github.com/decant/decant/source"
+)
+
+const (
+	// chunksPerReader leaves work for a reader whose chunk turns out small.
+	chunksPerReader = 4
+	// findBytes keeps the keys of one request well under the server's limit of 512 KB.
+	findBytes = 256 << 10
+	// rowDone is the time in a cursor whose row has no event left.
+	rowDone = math.MaxInt64
+
+	tooLargeCause = "its cells add up to more than the 64 MB that a document may have; spread them over several times or rows"
+)
+
+// Scan implements source.Source. A cursor is the time and row key of the last event.
+func (s *Source) Scan(ctx context.Context, scan source.Scan, visit func(source.Batch) error) error {
+	if err := refuseQuery(scan.Selection); err != nil {
+		return err
+	}
+	b := &batcher{limit: scan.BatchBytes, deliver: func(batch source.Batch) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return visit(batch)
+	}}
+	b.reader = reader{s, scan.Collection.Name, b.add}
+	err := b.reader.resume(ctx, scan.Chunk, scan.Cursor)
+	if err == nil || errors.Is(err, fault.ErrTransient) { // a stream that keeps breaking must still move on
+		if err := b.flush(); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func (r reader) resume(ctx context.Context, chunk source.Chunk, cursor []byte) error {
+	rows, ok := parseChunk(chunk)
+	if !ok {
+		return source.ErrCursorLost
+	}
+	if rows = rows.intersect(r.rows); cursor == nil {
+		return r.read(ctx, rows.rowSet(), r.times)
+	}
+	micros, rowKey, ok := unpack(cursor)
+	if !ok || !rows.contains(rowKey) {
+		return source.ErrCursorLost
+	}
+	if micros != rowDone {
+		if err := r.read(ctx, oneRow(rowKey), window{max(micros+1, r.times.first), r.times.last}); err != nil {
+			return err
+		}
+	}
+	rows.start = successor(rowKey)
+	return r.read(ctx, rows.rowSet(), r.times)
+}
+
+// batcher gathers events into batches whose documents share one buffer.
+type batcher struct {
+	reader  reader
+	limit   int
+	deliver func(source.Batch) error
+
+	buffer  []byte
+	ends    []int
+	rejects []source.Reject
+	last    event
+}
+
+func (b *batcher) add(e event) error {
+	var fits bool
+	if b.buffer, fits = b.reader.appendEvent(b.buffer, e); fits {
+		b.ends = append(b.ends, len(b.buffer))
+	} else {
+		b.rejects = append(b.rejects, source.Reject{Key: b.reader.key(e), Cause: tooLargeCause})
+	}
+	if b.last = e; len(b.buffer) < b.limit {
+		return nil
+	}
+	return b.flush()
+}
+
+func (b *batcher) flush() error {
+	if len(b.ends)+len(b.rejects) == 0 {
+		return nil
+	}
+	if b.last.last {
+		b.last.micros = rowDone
+	}
+	batch := source.Batch{
+		Documents: make([]document.Document, len(b.ends)), Rejects: b.rejects,
+		Cursor: pack(b.last.micros, b.last.rowKey), Progress: int64(len(b.ends)),
+	}
+	data, start := bytes.Clone(b.buffer), 0
+	for i, end := range b.ends {
+		batch.Documents[i], start = data[start:end:end], end
+	}
+	b.buffer, b.ends, b.rejects = b.buffer[:0], b.ends[:0], nil
+	return b.deliver(batch)
+}
+
+// Split implements source.Splitter. It cuts at the keys that the server samples, which lie about evenly apart.
+func (s *Source) Split(ctx context.Context, _ source.Selection, readers int) ([]source.Chunk, error) {
+	keys, err := s.sampleKeys(ctx)
+	if err != nil {
+		return nil, err
+	}
+	n := min(len(keys)+1, readers*chunksPerReader)
+	var chunks []source.Chunk
+	var start []byte
+	for i := 1; i < n; i++ {
+		end := keys[i*(len(keys)+1)/n-1]
+		chunks, start = append(chunks, span{start, end}.chunk()), end
+	}
+	return append(chunks, span{start: start}.chunk()), nil
+}
+
+func (s *Source) sampleKeys(ctx context.Context) (keys [][]byte, err error) {
+	stream, err := s.client.Data.SampleRowKeys(s.client.DataContext(ctx),
+		&bigtablepb.SampleRowKeysRequest{TableName: s.client.TableName(), AppProfileId: s.client.AppProfile})
+	for err == nil {
+		var sample *bigtablepb.SampleRowKeysResponse
+		if sample, err = stream.Recv(); len(sample.GetRowKey()) > 0 && s.rows.contains(sample.GetRowKey()) {
+			keys = append(keys, sample.GetRowKey())
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		return nil, s.client.Classify(ctx, "sample the keys of", err)
+	}
+	return keys, nil
+}
+
+// Find implements source.Finder.
+func (s *Source) Find(ctx context.Context, find source.Find, visit func(document.Document) error) error {
+	if err := refuseQuery(find.Selection); err != nil {
+		return err
+	}
+	wanted := make(map[string]bool, len(find.Keys))
+	for _, key := range find.Keys {
+		wanted[string(key)] = true
+	}
+	r := reader{Source: s, family: find.Collection.Name}
+	r.visit = func(e event) error {
+		if !wanted[string(r.key(e))] {
+			return nil
+		}
+		d, fits := r.appendEvent(nil, e)
+		if !fits {
+			return fmt.Errorf("%s %s: %s", r.family, r.key(e), tooLargeCause)
+		}
+		return visit(d)
+	}
+	for _, rows := range s.rowSets(find.Keys) {
+		if err := r.read(ctx, rows, s.times); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rowSets divides among requests those rows of the keys that the source covers.
+func (s *Source) rowSets(keys []document.Key) (sets []*bigtablepb.RowSet) {
+	rowKeys := map[string]bool{}
+	for _, key := range keys {
+		if rowKey := rowKeyOf(key); len(rowKey) > 0 && s.rows.contains(rowKey) {
+			rowKeys[string(rowKey)] = true
+		}
+	}
+	const framing = 3
+	size := findBytes
+	for _, rowKey := range slices.Sorted(maps.Keys(rowKeys)) {
+		if size >= findBytes {
+			sets, size = append(sets, new(bigtablepb.RowSet)), 0
+		}
+		set := sets[len(sets)-1]
+		set.RowKeys, size = append(set.RowKeys, []byte(rowKey)), size+len(rowKey)+framing
+	}
+	return sets
+}
