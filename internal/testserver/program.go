@@ -1,7 +1,9 @@
 package testserver
 
 import (
+	"bytes"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -48,4 +50,26 @@ func Measure(t TB, cmd *exec.Cmd) (Usage, error) {
 		check(t, "read the stopwatch", err)
 	}
 	return usage, runErr
+}
+
+// RunKilled runs decant again and again, killing it each time at a random moment within span, until a run succeeds.
+// It calls killed after each kill, and returns the last run's output. The span grows, so a slow machine gets there too.
+func RunKilled(t TB, span time.Duration, killed func(), args ...string) []byte {
+	t.Helper()
+	for binary := Binary(t); ; span += span / 10 {
+		var stdout, stderr bytes.Buffer
+		cmd := exec.Command(binary, args...)
+		cmd.Stdout, cmd.Stderr = &stdout, &stderr
+		check(t, "start decant", cmd.Start())
+		timer := time.AfterFunc(rand.N(span), func() { _ = cmd.Process.Kill() })
+		err := cmd.Wait()
+		timer.Stop()
+		switch {
+		case err == nil:
+			return stdout.Bytes()
+		case cmd.ProcessState.Exited():
+			t.Fatalf("decant: %v\n%s%s", err, &stdout, &stderr)
+		}
+		killed()
+	}
 }
