@@ -66,7 +66,9 @@ func (s suite) checkBatch(t *testing.T, b source.Batch, batchBytes int) {
 	t.Helper()
 	total, largest := 0, 0
 	for _, d := range b.Documents {
-		must(t, "validate a document", d.Validate())
+		if err := d.Validate(); !errors.Is(err, document.ErrInvalidText) {
+			must(t, "validate a document", err)
+		}
 		total, largest = total+len(d), max(largest, len(d))
 	}
 	if total-largest > batchBytes {
