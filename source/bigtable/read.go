@@ -1,13 +1,9 @@
 package bigtable
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"regexp"
 	"slices"
 
 	"cloud.google.com/go/bigtable/apiv2/bigtablepb"
@@ -48,21 +44,22 @@ func (r reader) read(ctx context.Context, rows *bigtablepb.RowSet, times window)
 	current := r.newRow(times)
 	stream, err := r.client.Data.ReadRows(r.client.DataContext(ctx), &bigtablepb.ReadRowsRequest{
 		TableName: r.client.TableName(), AppProfileId: r.client.AppProfile, Rows: rows, Filter: r.filter(current.times),
-	})
+	}, undecoded)
+	take := func(p *piece) error { return r.take(ctx, current, p) }
 	for err == nil {
-		var response *bigtablepb.ReadRowsResponse
-		response, err = stream.Recv()
-		if err := r.take(ctx, current, response.GetChunks()); err != nil {
+		var response []byte
+		err = stream.RecvMsg(&response)
+		if err := eachPiece(response, take); err != nil {
 			return err
 		}
 	}
-	if errors.Is(err, io.EOF) {
-		if current.key == nil {
-			return nil
-		}
-		err = errBrokenStream
+	switch {
+	case !errors.Is(err, io.EOF):
+		return r.client.Classify(ctx, "read", err)
+	case current.key != nil:
+		return errBrokenStream
 	}
-	return r.client.Classify(ctx, "read", err)
+	return nil
 }
 
 func (r reader) newRow(times window) *row {
@@ -80,7 +77,7 @@ func (r reader) indivisible(times window) bool { return r.latest || times.first 
 
 func (r reader) filter(times window) *bigtablepb.RowFilter {
 	filters := []*bigtablepb.RowFilter{
-		{Filter: &bigtablepb.RowFilter_FamilyNameRegexFilter{FamilyNameRegexFilter: regexp.QuoteMeta(r.family)}},
+		{Filter: &bigtablepb.RowFilter_ColumnRangeFilter{ColumnRangeFilter: &bigtablepb.ColumnRange{FamilyName: r.family}}},
 	}
 	if times != always {
 		filters = append(filters, times.filter())
@@ -94,20 +91,12 @@ func (r reader) filter(times window) *bigtablepb.RowFilter {
 	return &bigtablepb.RowFilter{Filter: &bigtablepb.RowFilter_Chain_{Chain: &bigtablepb.RowFilter_Chain{Filters: filters}}}
 }
 
-func (r reader) take(ctx context.Context, current *row, pieces []*bigtablepb.ReadRowsResponse_CellChunk) error {
-	for _, piece := range pieces {
-		complete, err := current.add(piece)
-		if err != nil {
-			return fmt.Errorf("read family %s: %w", r.family, err)
-		}
-		if complete {
-			if err := r.finish(ctx, current); err != nil {
-				return err
-			}
-			current.reset()
-		}
+func (r reader) take(ctx context.Context, current *row, p *piece) error {
+	if complete, err := current.add(p); !complete {
+		return err
 	}
-	return nil
+	defer current.reset()
+	return r.finish(ctx, current)
 }
 
 func (r reader) finish(ctx context.Context, current *row) error {
@@ -134,23 +123,11 @@ func (r reader) readInParts(ctx context.Context, wide *row) error {
 }
 
 func (r reader) visitEvents(current *row) error {
-	cells := current.cells
-	slices.SortFunc(cells, func(a, b cell) int {
-		if a.micros != b.micros {
-			return cmp.Compare(a.micros, b.micros)
-		}
-		return bytes.Compare(a.qualifier, b.qualifier)
-	})
-	for len(cells) > 0 {
-		n := 1
-		for n < len(cells) && cells[n].micros == cells[0].micros {
-			n++
-		}
-		last := n == len(cells) && current.times.last == r.times.last
-		if err := r.visit(event{current.key, cells[0].micros, cells[:n], last}); err != nil {
+	for cells, newest := range current.events() {
+		last := newest && current.times.last == r.times.last
+		if err := r.visit(event{current.key, cells[0].micros, cells, last}); err != nil {
 			return err
 		}
-		cells = cells[n:]
 	}
 	return nil
 }

@@ -1,16 +1,17 @@
 package bigtable
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
+	"iter"
 	"slices"
-
-	"cloud.google.com/go/bigtable/apiv2/bigtablepb"
 )
 
 // samplesPerLimit is how many times are noted for each limit's worth of cells.
 const samplesPerLimit = 16
 
-var errBrokenStream = errors.New("the server's stream of rows is malformed")
+var errBrokenStream = errors.New("read Bigtable: the server's stream of rows is malformed")
 
 type cell struct {
 	qualifier, value []byte
@@ -33,6 +34,15 @@ type row struct {
 	current cell
 	// split says that the current cell's value goes on in the next piece.
 	split bool
+
+	order []place
+	event []cell
+}
+
+// place stands for a cell in sorting, and is much cheaper to move.
+type place struct {
+	micros int64
+	index  int
 }
 
 func (r *row) tooWide() bool { return r.size > r.limit }
@@ -44,37 +54,34 @@ func (r *row) reset() {
 }
 
 // add takes the next piece, and reports whether it completed the row.
-func (r *row) add(piece *bigtablepb.ReadRowsResponse_CellChunk) (complete bool, err error) {
-	if piece.GetResetRow() {
+func (r *row) add(p *piece) (complete bool, err error) {
+	if p.reset {
 		r.reset()
 		return false, nil
 	}
 	if r.key == nil {
-		r.key = piece.GetRowKey()
+		r.key = p.rowKey
 	}
-	if key := piece.GetRowKey(); len(r.key) == 0 || len(key) > 0 && !slices.Equal(key, r.key) {
+	if len(r.key) == 0 || len(p.rowKey) > 0 && !bytes.Equal(p.rowKey, r.key) || p.split && p.commit {
 		return false, errBrokenStream
 	}
 	if !r.split {
-		if piece.GetQualifier() != nil {
-			r.current.qualifier = piece.GetQualifier().GetValue()
+		if r.current.micros = p.micros; p.named {
+			r.current.qualifier = p.qualifier
 		}
-		r.current.micros = piece.GetTimestampMicros()
 	}
 	if r.times.contains(r.current.micros) {
-		r.addValue(piece.GetValue())
+		r.addValue(p.value)
 	}
-	if r.split = piece.GetValueSize() > 0; r.split && piece.GetCommitRow() {
-		return false, errBrokenStream
-	}
-	return piece.GetCommitRow(), nil
+	r.split = p.split
+	return p.commit, nil
 }
 
 func (r *row) addValue(value []byte) {
 	if r.size += len(value); !r.split {
 		r.size += len(r.current.qualifier) + r.cellCost
 	}
-	for len(r.samples) < r.size/(r.limit/samplesPerLimit) {
+	for (len(r.samples)+1)*(r.limit/samplesPerLimit) <= r.size {
 		r.samples = append(r.samples, r.current.micros)
 	}
 	switch {
@@ -85,6 +92,31 @@ func (r *row) addValue(value []byte) {
 		last.value = append(last.value, value...)
 	default:
 		r.cells = append(r.cells, cell{r.current.qualifier, slices.Clip(value), r.current.micros})
+	}
+}
+
+// events yields the cells of each time, oldest first, and whether that is the newest. Cells keep the server's order.
+func (r *row) events() iter.Seq2[[]cell, bool] {
+	r.order = r.order[:0]
+	for i, c := range slices.Backward(r.cells) { // the server sends the newest first
+		r.order = append(r.order, place{c.micros, i})
+	}
+	slices.SortFunc(r.order, func(a, b place) int {
+		if a.micros != b.micros {
+			return cmp.Compare(a.micros, b.micros)
+		}
+		return a.index - b.index
+	})
+	return func(yield func([]cell, bool) bool) {
+		for rest := r.order; len(rest) > 0; {
+			r.event = r.event[:0]
+			for micros := rest[0].micros; len(rest) > 0 && rest[0].micros == micros; rest = rest[1:] {
+				r.event = append(r.event, r.cells[rest[0].index])
+			}
+			if !yield(r.event, len(rest) == 0) {
+				return
+			}
+		}
 	}
 }
 

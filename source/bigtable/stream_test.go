@@ -24,7 +24,7 @@ import (
 )
 
 type (
-	piece    = bigtablepb.ReadRowsResponse_CellChunk
+	chunk    = bigtablepb.ReadRowsResponse_CellChunk
 	response = bigtablepb.ReadRowsResponse
 )
 
@@ -71,12 +71,12 @@ func (s rowStream) SendMsg(m any) error { return s.send(s.ServerStream, m.(*resp
 // inPieces sends a row as the API allows and the emulator never does: after a false start, in several messages,
 // with values cut in two, and with nothing said twice.
 func inPieces(stream grpc.ServerStream, row *response) error {
-	var pieces []*piece
+	var pieces []*chunk
 	for i, whole := range row.GetChunks() {
 		head, half := proto.CloneOf(whole), len(whole.GetValue())/2
 		head.Value, head.ValueSize, head.RowStatus = whole.GetValue()[:half], int32(len(whole.GetValue())), nil
 		if i == 0 {
-			pieces = append(pieces, proto.CloneOf(head), &piece{RowStatus: reset})
+			pieces = append(pieces, proto.CloneOf(head), &chunk{RowStatus: reset})
 		} else {
 			head.RowKey, head.FamilyName = nil, nil
 			if proto.Equal(whole.GetQualifier(), row.GetChunks()[i-1].GetQualifier()) {
@@ -84,7 +84,7 @@ func inPieces(stream grpc.ServerStream, row *response) error {
 			}
 		}
 		if pieces = append(pieces, head); head.GetValueSize() > 0 {
-			pieces = append(pieces, &piece{Value: whole.GetValue()[half:]})
+			pieces = append(pieces, &chunk{Value: whole.GetValue()[half:]})
 		}
 		pieces[len(pieces)-1].RowStatus = whole.GetRowStatus()
 	}
@@ -124,7 +124,7 @@ func TestRetryAfterTheLastRowReadsNothingMore(t *testing.T) {
 }
 
 func TestMalformedStreamsAreErrors(t *testing.T) {
-	for name, pieces := range map[string][]*piece{
+	for name, pieces := range map[string][]*chunk{
 		"no row key":        {{Value: []byte("v"), RowStatus: commit}},
 		"no commit":         {{RowKey: []byte("a")}},
 		"row within a row":  {{RowKey: []byte("a")}, {RowKey: []byte("b"), RowStatus: commit}},
@@ -188,11 +188,11 @@ func generatedRow(events, valueBytes int) grpc.ServerOption {
 		}
 		for _, qualifier := range []string{"a", "b"} {
 			for micros := end - 1000; micros >= first && err == nil; micros -= 1000 {
-				p := &piece{RowKey: []byte("wide"), Qualifier: wrapperspb.Bytes([]byte(qualifier)), TimestampMicros: micros, Value: value}
+				p := &chunk{RowKey: []byte("wide"), Qualifier: wrapperspb.Bytes([]byte(qualifier)), TimestampMicros: micros, Value: value}
 				if qualifier == "b" && micros == first {
 					p.RowStatus = commit
 				}
-				err = stream.SendMsg(&response{Chunks: []*piece{p}})
+				err = stream.SendMsg(&response{Chunks: []*chunk{p}})
 			}
 		}
 		return err
@@ -238,4 +238,36 @@ func TestAnEventTooLargeForADocumentIsARejectWithItsKey(t *testing.T) {
 			t.Errorf("the reject has the key %s, want %s", batches[0].Rejects[0].Key, want)
 		}
 	}
+}
+
+func FuzzResponse(f *testing.F) {
+	seed, _ := proto.Marshal(&response{LastScannedRowKey: []byte("z"), Chunks: []*chunk{
+		{RowKey: []byte("r"), Qualifier: wrapperspb.Bytes([]byte("q")), TimestampMicros: 7, Labels: []string{"l"}, Value: []byte("v"), ValueSize: 2},
+		{Value: []byte("w")}, {Qualifier: wrapperspb.Bytes(nil), RowStatus: commit}, {RowStatus: reset},
+	}})
+	f.Add(seed)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		current := row{times: always, limit: samplesPerLimit, cellCost: 1}
+		_ = eachPiece(data, func(p *piece) error { // no input may panic
+			_, err := current.add(p)
+			return err
+		})
+		var decoded response
+		if (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, &decoded) != nil {
+			return
+		}
+		var got, want []string
+		for _, c := range decoded.GetChunks() {
+			want = append(want, fmt.Sprint(piece{c.GetRowKey(), c.GetQualifier().GetValue(), c.GetValue(), c.GetTimestampMicros(),
+				c.GetQualifier() != nil, c.GetValueSize() != 0, c.GetResetRow(), c.GetCommitRow()}))
+		}
+		data, _ = proto.Marshal(&decoded)
+		err := eachPiece(data, func(p *piece) error {
+			got = append(got, fmt.Sprint(*p))
+			return nil
+		})
+		if err != nil || !slices.Equal(got, want) {
+			t.Errorf("got %v and %v, want %v", got, err, want)
+		}
+	})
 }
