@@ -2,10 +2,17 @@ package document
 
 import (
 	"bytes"
+	"encoding/hex"
 	"strconv"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
+)
+
+// The letters that may follow a backslash, and what they stand for.
+const (
+	escapes = `"\/bfnrt`
+	escaped = "\"\\/\b\f\n\r\t"
 )
 
 // AppendUnquote appends the text of a JSON string that a decoder has checked. It alters nothing: invalid bytes
@@ -19,7 +26,7 @@ func AppendUnquote(dst, quoted []byte) []byte {
 		if escape[0] == 'u' {
 			dst, rest = appendCodePoint(dst, escape[1:])
 		} else {
-			dst, rest = append(dst, "\"\\/\b\f\n\r\t"[strings.IndexByte(`"\/bfnrt`, escape[0])]), escape[1:]
+			dst, rest = append(dst, escaped[strings.IndexByte(escapes, escape[0])]), escape[1:]
 		}
 	}
 }
@@ -41,4 +48,31 @@ func appendCodePoint(dst, text []byte) (out, rest []byte) {
 func hexUnit(text []byte) rune {
 	n, _ := strconv.ParseUint(string(text[:4]), 16, 16)
 	return rune(n)
+}
+
+// AppendASCIIQuote appends text as a JSON string of printable ASCII. It undoes AppendUnquote, half pairs included.
+func AppendASCIIQuote(dst, text []byte) []byte {
+	dst = append(dst, '"')
+	for len(text) > 0 {
+		r, size := utf8.DecodeRune(text)
+		if size == 1 && len(text) >= 3 && text[0] == 0xED {
+			r, size = 0xD000|rune(text[1]&0x3F)<<6|rune(text[2]&0x3F), 3
+		}
+		dst, text = appendASCII(dst, r), text[size:]
+	}
+	return append(dst, '"')
+}
+
+func appendASCII(dst []byte, r rune) []byte {
+	if r >= ' ' && r <= '~' && r != '"' && r != '\\' {
+		return append(dst, byte(r))
+	}
+	if i := strings.IndexRune(escaped, r); i >= 0 {
+		return append(dst, '\\', escapes[i])
+	}
+	if r > 0xFFFF {
+		high, low := utf16.EncodeRune(r)
+		return appendASCII(appendASCII(dst, high), low)
+	}
+	return hex.AppendEncode(append(dst, `\u`...), []byte{byte(r >> 8), byte(r)})
 }
