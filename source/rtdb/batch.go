@@ -1,0 +1,137 @@
+package rtdb
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/decant/decant/document"
+	"github.com/decant/decant/fault"
+	"github.com/decant/decant/source"
+)
+
+const (
+	// valueField holds a child that is a scalar or an array.
+	valueField = "value"
+	// ownIDField is the new name of a child's own _id. No key can hold a #, so it is free.
+	ownIDField = "_id#"
+	// Documents are cut from blocks, which grow between these sizes.
+	minBlockBytes = 4 << 10
+	maxBlockBytes = 256 << 10
+)
+
+var errQuery = fault.Usage("only MongoDB runs a query; filter a Realtime Database with where")
+
+// batcher turns children into documents, and those into batches.
+type batcher struct {
+	reader document.JSONReader
+	limit  int
+	visit  func(source.Batch) error
+	// failed says that visit has returned an error.
+	failed bool
+
+	batch       source.Batch
+	size        int
+	block       []byte
+	raw, normal []byte
+	normalizer  normalizer
+}
+
+func newBatcher(ctx context.Context, limit int, visit func(source.Batch) error) *batcher {
+	return &batcher{
+		reader: document.JSONReader{Decoder: new(jsontext.Decoder), Plain: true},
+		limit:  limit,
+		visit: func(batch source.Batch) error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			return visit(batch)
+		},
+	}
+}
+
+// add reads the next value as the child with this key.
+func (b *batcher) add(key []byte) error {
+	depth := b.reader.StackDepth()
+	raw, kind, err := b.reader.Append(b.raw[:0])
+	if errors.Is(err, document.ErrTooLarge) || errors.Is(err, document.ErrTooDeep) {
+		b.reject(key, err)
+		for err = nil; err == nil && b.reader.StackDepth() > depth; {
+			_, err = b.reader.ReadToken()
+		}
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	b.raw = raw
+	value := document.Value{Type: kind, Data: raw}
+	if !isNormal(value) {
+		b.normal, value.Type = b.normalizer.append(b.normal[:0], value)
+		value.Data = b.normal
+	}
+	b.store(key, value)
+	return nil
+}
+
+func (b *batcher) store(key []byte, value document.Value) {
+	const overhead = 32
+	size := len(key) + len(value.Data) + overhead
+	if size > document.MaxSize {
+		b.reject(key, document.ErrTooLarge)
+		return
+	}
+	if size > cap(b.block) {
+		b.block = make([]byte, 0, max(size, min(max(b.size, minBlockBytes), maxBlockBytes)))
+	}
+	d := appendDocument(b.block, key, value)
+	b.block = d[len(d):]
+	b.batch.Documents, b.size = append(b.batch.Documents, d[:len(d):len(d)]), b.size+len(d)
+}
+
+func appendDocument(dst, key []byte, value document.Value) []byte {
+	dst, start := document.Begin(dst)
+	dst = document.AppendHeader(dst, document.String, document.IDField)
+	dst = append(append(binary.LittleEndian.AppendUint32(dst, uint32(len(key)+1)), key...), 0)
+	if value.Type != document.Object {
+		return document.End(document.AppendField(dst, valueField, value), start)
+	}
+	for c := value.Document().Cursor(); c.Next(); {
+		switch string(c.Name) {
+		case document.IDField:
+			dst = document.AppendField(dst, ownIDField, c.Value)
+		case valueKey:
+			dst = document.AppendField(dst, valueField, c.Value)
+		default:
+			dst = document.AppendField(dst, c.Name, c.Value)
+		}
+	}
+	return document.End(dst, start)
+}
+
+func (b *batcher) reject(key []byte, cause error) {
+	if errors.Is(cause, document.ErrTooLarge) {
+		cause = errTooLarge
+	}
+	b.batch.Rejects = append(b.batch.Rejects, source.Reject{Key: document.NewKey(document.NewString(key)), Cause: cause.Error()})
+}
+
+func (b *batcher) flushIfFull() error {
+	if b.size < b.limit {
+		return nil
+	}
+	return b.flush()
+}
+
+func (b *batcher) flush() error {
+	batch := b.batch
+	if len(batch.Documents)+len(batch.Rejects) == 0 {
+		return nil
+	}
+	b.batch, b.size = source.Batch{Documents: make([]document.Document, 0, len(batch.Documents))}, 0
+	err := b.visit(batch)
+	b.failed = err != nil
+	return err
+}
