@@ -22,6 +22,9 @@ import (
 // MaxSize is the size in bytes of the largest mapping file.
 const MaxSize = 16 << 20
 
+// ErrNoSections reports a file that has keys, but none of a mapping's. It may be one for ParseVersion.
+var ErrNoSections = errors.New("in place of raws, mapped or reversed; if these are versions, choose one")
+
 // Parse reads and validates a mapping. Keys that it does not know are ignored, unless they look like a mistake.
 func Parse(data []byte) (Mapping, error) {
 	var f *file
@@ -123,8 +126,7 @@ type otherKeys map[string]jsontext.Value
 
 func (f file) mapping() (Mapping, error) {
 	if f.Raws == nil && f.Mapped == nil && f.Reversed == nil && len(f.Others) > 0 {
-		return Mapping{}, fmt.Errorf("found %q in place of raws, mapped or reversed; if these are versions, choose one",
-			slices.Sorted(maps.Keys(f.Others)))
+		return Mapping{}, fmt.Errorf("found %q %w", slices.Sorted(maps.Keys(f.Others)), ErrNoSections)
 	}
 	m := Mapping{Raws: f.Raws}
 	causes := []error{f.Others.misspelling("raws", "mapped", "reversed")}

@@ -48,6 +48,7 @@ type Source struct {
 	latest  bool
 	rows    span
 	times   window
+	name    string
 	version string
 	// rowBytes is how much of a row is held at once.
 	rowBytes int
@@ -78,14 +79,39 @@ func Open(ctx context.Context, address string, options Options) (*Source, error)
 	}
 	return &Source{
 		client: client, mapper: mapper, latest: options.Latest, rows: prefixSpan(options.Prefix), times: times,
-		version: options.fingerprint(times), rowBytes: defaultRowBytes,
+		name: options.identify(client.Address), version: options.fingerprint(times), rowBytes: defaultRowBytes,
 	}, nil
+}
+
+// identify makes the keys and the names of the fields a part of the source's identity. Otherwise a run that forgot
+// the mapping would empty the named columns, and copy masked values in the clear under their qualifiers.
+// Codes are left out, so that a mapping can gain them freely.
+func (o Options) identify(table bigtableapi.Address) string {
+	names := bigtablemap.Mapping{Raws: map[string]string{}}
+	for qualifier, codes := range o.Mapping.Mapped {
+		names.Raws[qualifier] = codes.Name
+	}
+	maps.Copy(names.Raws, o.Mapping.Raws)
+	for _, codes := range o.Mapping.Reversed {
+		names.Reversed = append(names.Reversed, bigtablemap.Codes{Name: codes.Name})
+	}
+	cells, naming := "all", "no Bigtable mapping"
+	if o.Latest {
+		cells = "latest"
+	}
+	if len(names.Raws)+len(names.Reversed) > 0 {
+		naming = fmt.Sprintf("Bigtable mapping %08x", hash(names)>>32)
+	}
+	return fmt.Sprintf("%s (%s cells, %s)", table, cells, naming)
 }
 
 // fingerprint changes with the options, so that a copy begun under others is not resumed halfway.
 func (o Options) fingerprint(times window) string {
-	rules := strings.Join(bigtablemap.Mapping{}.Diff(o.Mapping), "\n")
-	return fmt.Sprintf("%016x", xxh3.HashString(fmt.Sprintf("%t %q %d %s", o.Latest, o.Prefix, times, rules)))
+	return fmt.Sprintf("%t %x %d %x", o.Latest, o.Prefix, times, hash(o.Mapping))
+}
+
+func hash(m bigtablemap.Mapping) uint64 {
+	return xxh3.HashString(strings.Join(bigtablemap.Mapping{}.Diff(m), "\n"))
 }
 
 // Close ends the connection.
@@ -97,7 +123,7 @@ func (s *Source) Catalog(ctx context.Context) (source.Catalog, error) {
 	if err != nil {
 		return source.Catalog{}, err
 	}
-	catalog := source.Catalog{Identity: source.Identity{Kind: "bigtable", Name: s.client.String()}}
+	catalog := source.Catalog{Identity: source.Identity{Kind: "bigtable", Name: s.name}}
 	for _, family := range slices.Sorted(maps.Keys(table.GetColumnFamilies())) {
 		catalog.Collections = append(catalog.Collections,
 			source.Collection{Name: family, Key: s.keyFields(), Version: s.version, Unique: true})

@@ -15,6 +15,7 @@ import (
 	"github.com/decant/decant/bigtablemap"
 	"github.com/decant/decant/document"
 	"github.com/decant/decant/fault"
+	"github.com/decant/decant/internal/bigtableapi"
 	"github.com/decant/decant/internal/testserver/emulator"
 	"github.com/decant/decant/source"
 	"github.com/decant/decant/source/sourcetest"
@@ -188,6 +189,27 @@ func TestOtherOptionsVoidCursors(t *testing.T) {
 	}
 	if len(versions) != len(all) {
 		t.Errorf("%d sets of options have %d versions", len(all), len(versions))
+	}
+}
+
+func TestOnlyKeysAndNamesTellSourcesApart(t *testing.T) {
+	table := bigtableapi.Address{Project: "p", Instance: "i", Table: "t"}
+	moreCodes := shop
+	moreCodes.Mapped = map[string]bigtablemap.Codes{"oi": {Name: "is_opted_in", Values: map[string]string{"2": "unknown"}}}
+	moreCodes.Reversed = []bigtablemap.Codes{{Name: "order_status", Values: map[string]string{"9": "lost"}}}
+	// Targets store this text.
+	const want = "p/i/t (all cells, Bigtable mapping b38ddfeb)"
+	for _, options := range []Options{{Mapping: shop}, {Mapping: moreCodes, Prefix: "a", Since: time.Unix(1, 0)}} {
+		if got := options.identify(table); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	renamed := shop
+	renamed.Raws = map[string]string{"ui": "uid"}
+	for _, options := range []Options{{}, {Mapping: renamed}, {Mapping: shop, Latest: true}} {
+		if options.identify(table) == want {
+			t.Errorf("%+v passes for the same source", options)
+		}
 	}
 }
 

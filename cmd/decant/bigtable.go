@@ -1,0 +1,5 @@
+package main
+
+import "github.com/decant/decant/internal/bigtablecli"
+
+func init() { plugins = append(plugins, bigtablecli.Plugin) }
