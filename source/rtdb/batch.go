@@ -98,7 +98,9 @@ func appendDocument(dst, key []byte, value document.Value) []byte {
 	if value.Type != document.Object {
 		return document.End(document.AppendField(dst, valueField, value), start)
 	}
-	for c := value.Document().Cursor(); c.Next(); {
+	// The members are in order, so those after _id need no new name and are copied as one.
+	rest := value.Data[4 : len(value.Data)-1]
+	for c := value.Document().Cursor(); c.Next() && string(c.Name) <= document.IDField; {
 		switch string(c.Name) {
 		case document.IDField:
 			dst = document.AppendField(dst, ownIDField, c.Value)
@@ -107,8 +109,9 @@ func appendDocument(dst, key []byte, value document.Value) []byte {
 		default:
 			dst = document.AppendField(dst, c.Name, c.Value)
 		}
+		rest = rest[len(c.Name)+len(c.Value.Data)+2:]
 	}
-	return document.End(dst, start)
+	return document.End(append(dst, rest...), start)
 }
 
 func (b *batcher) reject(key []byte, cause error) {

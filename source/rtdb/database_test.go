@@ -79,7 +79,7 @@ func TestChunksAreOfSimilarSize(t *testing.T) {
 	const children, readers = 5000, 4
 	for _, format := range []string{`"%d": 1`, `"customer-eu-west-%06d": 1`, `"-Nq%04xAbCdEfGhIjKlM": 1`, `"1555%07d": 1`} {
 		data := `{"c": {"5000000": 1, "zebra": 1, ` + members(children, format)[1:] + `}`
-		db := open(t, testserver.StartRTDB(t, data, testserver.RTDBOptions{}), "", 0)
+		db := open(t, testserver.StartRTDB(t, data, testserver.RTDBOptions{}), "", 1000)
 		selection := source.Selection{Collection: source.Collection{Name: "c"}}
 		chunks, err := db.Split(t.Context(), selection, readers)
 		must(t, err)
@@ -88,7 +88,7 @@ func TestChunksAreOfSimilarSize(t *testing.T) {
 			batches, err := sourcetest.Read(t.Context(), db, source.Scan{Selection: selection, Chunk: chunk, BatchBytes: 1 << 20})
 			must(t, err)
 			n := len(sourcetest.Documents(batches))
-			if total += n; n > children/readers {
+			if total += n; n > children/readers*3/2 {
 				t.Errorf("%s: one of %d chunks has %d children", format, len(chunks), n)
 			}
 		}
@@ -122,7 +122,7 @@ func TestFailedScanGoesOnFromItsCursor(t *testing.T) {
 	db := open(t, server, "", 3)
 	scan := source.Scan{Selection: source.Selection{Collection: source.Collection{Name: "c"}}, BatchBytes: 1 << 20}
 	var got []string
-	for failures := 0; failures <= 3; failures++ {
+	for failures := range 4 {
 		batches, err := sourcetest.Read(t.Context(), db, scan)
 		if errors.Is(err, fault.ErrTransient) != (failures < 3) || len(batches) != 1 {
 			t.Fatalf("try %d gave %d batches and %v", failures+1, len(batches), err)

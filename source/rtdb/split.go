@@ -15,16 +15,18 @@ import (
 
 const (
 	// minSplitKeys is the size of collection below which splitting costs more requests than it saves.
-	minSplitKeys = 2000
+	minSplitKeys = 10_000
 	// chunksPerReader makes up for ranges that are alike in keys but not in children.
-	chunksPerReader = 3
+	chunksPerReader = 2
 	maxSplitRounds  = 10
+	// maxParts bounds one round's cuts of a span, which are made blind.
+	maxParts = 16
 )
 
 // span is a run of children, by the keys of its first and last.
 type span struct{ first, last string }
 
-// Split implements source.Splitter. Listing a large node's keys would stall the database, so it halves the range
+// Split implements source.Splitter. Listing a large node's keys would stall the database, so it cuts the range
 // of keys instead, and asks which children lie on either side of each cut.
 func (d *Database) Split(ctx context.Context, selection source.Selection, readers int) ([]source.Chunk, error) {
 	var spans []span
@@ -62,33 +64,58 @@ func (c *Client) spans(ctx context.Context, path Path, wanted int) ([]span, erro
 	}
 	spans := []span{{first, last}}
 	for round := 0; round < maxSplitRounds && len(spans) > 0 && len(spans) < wanted; round++ {
-		if spans, err = c.halveAll(ctx, path, spans); err != nil {
+		if spans, err = c.divide(ctx, path, spans, min(wanted/len(spans)+1, maxParts)); err != nil {
 			return nil, err
 		}
 	}
 	return spans, nil
 }
 
-// halveAll drops the halves of one child, so that a stray key uses up a round but not a chunk.
-func (c *Client) halveAll(ctx context.Context, path Path, spans []span) ([]span, error) {
-	halves := make([][]span, len(spans))
+// divide cuts each span into so many parts. It drops the parts of one child or none, so that a stray key uses up
+// a round but not a chunk.
+func (c *Client) divide(ctx context.Context, path Path, spans []span, parts int) ([]span, error) {
+	// gaps holds, for each cut of each span, the keys on either side.
+	gaps := make([][]span, len(spans))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(fetchers)
+	group.SetLimit(maxConnections / 2)
 	for i, s := range spans {
-		group.Go(func() error {
-			below, above, err := c.neighbours(ctx, path, midpoint(s.first, s.last))
-			halves[i] = []span{{s.first, below}, {above, s.last}}
-			if errors.Is(err, errRefused) || below == "" || above == "" {
-				halves[i] = []span{s}
-			}
-			if errors.Is(err, errRefused) {
-				return nil
-			}
-			return err
-		})
+		cuts := s.cuts(parts)
+		gaps[i] = make([]span, len(cuts))
+		for j, cut := range cuts {
+			group.Go(func() error {
+				below, above, err := c.neighbours(ctx, path, cut)
+				if gaps[i][j] = (span{below, above}); errors.Is(err, errRefused) {
+					return nil
+				}
+				return err
+			})
+		}
 	}
 	err := group.Wait()
-	return slices.DeleteFunc(slices.Concat(halves...), func(s span) bool { return compareKeys(s.first, s.last) >= 0 }), err
+	var divided []span
+	for i, s := range spans {
+		divided = append(divided, s.around(gaps[i])...)
+	}
+	return slices.DeleteFunc(divided, func(s span) bool { return compareKeys(s.first, s.last) >= 0 }), err
+}
+
+// cuts returns in order the keys that divide s into about so many parts.
+func (s span) cuts(parts int) []string {
+	if parts < 2 || compareKeys(s.first, s.last) >= 0 {
+		return nil
+	}
+	mid := midpoint(s.first, s.last)
+	return slices.Compact(slices.Concat(span{s.first, mid}.cuts(parts/2), []string{mid}, span{mid, s.last}.cuts(parts-parts/2)))
+}
+
+// around returns what is left of s between its gaps. One that could not be probed is ignored.
+func (s span) around(gaps []span) (parts []span) {
+	for _, gap := range gaps {
+		if gap.first != "" && gap.last != "" {
+			parts, s.first = append(parts, span{s.first, gap.first}), gap.last
+		}
+	}
+	return append(parts, s)
 }
 
 // neighbours returns the greatest key below cut and the least from cut on. With no cut, they are the last and the first.
