@@ -77,7 +77,7 @@ func (r *JSONReader) unquote(raw []byte) []byte {
 	if bytes.IndexByte(raw, '\\') < 0 {
 		return raw[1 : len(raw)-1]
 	}
-	r.scratch, _ = jsontext.AppendUnquote(r.scratch[:0], raw)
+	r.scratch = AppendUnquote(r.scratch[:0], raw)
 	return r.scratch
 }
 

@@ -111,19 +111,19 @@ func (f file) collection() (name string, c collection) {
 
 // dumpedName returns the name of a collection. Mongodump escapes it for a file's name, and cuts it short if it is long.
 func (f file) dumpedName() string {
-	name, err := url.QueryUnescape(f.stem)
-	if err != nil {
-		return f.stem
-	}
-	if !strings.Contains(name, "$") { // no collection has one, and mongodump puts it where it cut
-		return name
-	}
+	const cutMark = "%24"
 	for _, suffix := range []string{".metadata.json", ".metadata.json.gz"} {
+		if !strings.Contains(f.stem, cutMark) {
+			break
+		}
 		if whole := nameInMetadata(filepath.Join(filepath.Dir(f.path), f.stem+suffix)); whole != "" {
 			return whole
 		}
 	}
-	return name
+	if name, err := url.QueryUnescape(f.stem); err == nil {
+		return name
+	}
+	return f.stem
 }
 
 func nameInMetadata(path string) string {
