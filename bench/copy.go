@@ -35,11 +35,11 @@ const nearFloor = 1.1
 func flatToPostgres(b *bench) {
 	const goal = 4.7
 	from := fromMongo(b, flat)
-	s := b.measure(b.firstCopy(from, toPostgres), baseline(b, flat, from, flatColumns), flatLoop(b, from, byKey), flatLoop(b, from, natural))
+	s := b.measure(b.firstCopy(from, toPostgres), baseline(b, flat, from, flatColumns), flatLoop(b, from, natural), flatLoop(b, from, byKey))
 	got, base, floor := s[0], s[1], s[2]
 	b.report(faster(got, baselineName, base, goal))
-	b.report(floorResult(got, "bare loop by _id", floor, base, goal))
-	b.report(beside(got, "bare loop that cannot resume", s[3]).as("natural order"))
+	b.report(floorResult(got, "bare loop", floor, base, goal))
+	b.report(beside(got, "bare loop through the _id index", s[3]).as("by key"))
 	b.report(lean(got))
 }
 

@@ -16,7 +16,7 @@ import (
 	"github.com/decant/decant/document"
 )
 
-// The orders of a scan, as hints. Only a scan by key can be resumed.
+// The orders of a scan, as hints. Natural order costs the server less; only a scan by key can be split.
 var (
 	byKey   = bson.M{"_id": 1}
 	natural = bson.M{"$natural": 1}
