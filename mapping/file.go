@@ -109,7 +109,7 @@ var yamlMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 func syntaxError(file string, err error) error {
 	parts := yamlMessage.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])
-	return Place{file, max(line, 1)}.errorf("not valid YAML, at or below this line: %s. Save it as UTF-8, indent with spaces, "+
+	return Place{file, max(line, 1)}.errorf("not valid YAML, at or below this line: %s. Save it as UTF-8, indent with ordinary spaces, "+
 		"and put quotes around text that has one of * : # , { } [ ] !", parts[2])
 }
 

@@ -122,9 +122,9 @@ func TestQueryKeepsTypes(t *testing.T) {
 }
 
 func TestParseRefuses(t *testing.T) {
-	bomb := "a0: &a0 [x, x, x, x, x, x, x, x]\n"
+	bomb := []string{"a0: &a0 [x, x, x, x, x, x, x, x]"}
 	for i := range 20 {
-		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 8))
+		bomb = append(bomb, fmt.Sprintf("a%d: &a%[1]d [%s]", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 8)))
 	}
 	for _, c := range [][2]string{
 		{"# nothing", "m.yaml:1: the file is empty"},
@@ -133,7 +133,7 @@ func TestParseRefuses(t *testing.T) {
 		{"format: decant/v1\ncollections:", "list what to copy"},
 		{"format: decant/v1\ncollections: [a]", "m.yaml:2: expected lines of the form"},
 		{tidy + "---\na: 1", "m.yaml:28: a second YAML document"},
-		{bomb, "aliases make the mapping larger"},
+		{strings.Join(bomb, "\n"), "aliases make the mapping larger"},
 		{"a: &a [*a]", "an alias holds itself"},
 		{strings.Repeat(" ", mapping.MaxFileSize+1), "at most 16 MB"},
 		{collection("\ttable: t"), "m.yaml:4: not valid YAML"},

@@ -157,7 +157,7 @@ func fieldOfName(key node) (document.Path, error) {
 }
 
 func namesField(name string) bool {
-	return !strings.ContainsAny(name, `.*\`) && !strings.HasPrefix(name, "$")
+	return !strings.ContainsAny(name, `.*\`) && !strings.HasPrefix(name, "$") && name == strings.TrimSpace(name)
 }
 
 func (e entry[T]) read(m member) (item T, err error) {

@@ -24,7 +24,7 @@ const (
 
 var (
 	// The password runs to the last @ that is not in a parameter, so that it may hold any character.
-	userPassword    = regexp.MustCompile(`(?s)(://[^:/\s]*:)([^@]*(?:@[^@?]*)*)@`)
+	userPassword    = regexp.MustCompile(`(?s)(:/+[^:/\s]*:)([^@]*(?:@[^@?]*)*)@`)
 	secretParameter = regexp.MustCompile(`(?i)((?:password|passwd|secret|token|auth|api_?key)[=:])('[^']*'|[^&,\s"]+)`)
 	// portAndPath is what follows the first colon of an address with no password, but an @ in a parameter.
 	portAndPath = regexp.MustCompile(`^\d+[,/?].*=[^=]*$`)

@@ -75,6 +75,9 @@ func parse(text string, config *conf.Config) (*parser.Tree, *fieldBinder, error)
 	if err != nil {
 		return nil, nil, err
 	}
+	if !unshare(&tree.Node) {
+		return nil, nil, errors.New("it has too many parts")
+	}
 	fields, err := bindFields(&tree.Node, config)
 	return tree, fields, err
 }

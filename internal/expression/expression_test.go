@@ -74,6 +74,7 @@ func TestEval(t *testing.T) {
 		{`{b: 1, a: pattern}`, `{"a":{"$regularExpression":{"pattern":"x","options":""}},"b":1}`},
 		{`[at.Year(), at.In(timezone("Europe/Oslo")).Day(), at > date("2024-01-01")]`, `[2024,2,true]`},
 		{`at - date("2024-03-01 23:00:00")`, `1800.0`},
+		{`[1 < len(address.zip) + 1 < 6, 0 < items[0].q < 2, !yes ?: n]`, `[true,false,3]`},
 		{`[twice(n), lower(name)]`, `[6,"overridden"]`},
 		{`[name[1:3], name matches "^O", name not in ["x"], 1 < n < 4]`, `["sl",true,true,true]`},
 	} {
@@ -86,6 +87,8 @@ func TestNullSpreads(t *testing.T) {
 		`gone`, `gone.deeper`, `upper(gone)`, `name + none`, `-gone`, `!gone`, `gone > 1`, `len(gone)`, `string(gone)`,
 		`gone.Year()`, `gone[1:]`, `name[gone:]`, `map(gone, # + 1)`, `sum(gone, .q)`, `twice(gone)`, `gone contains "x"`,
 		`1 in gone`, `gone % 2`, `gone && yes`, `!yes || gone`, `join(holes, ",")`, `date(gone)`, `keys(gone)`,
+		`mean(map(items, .p))`, `median([1, gone])`, `max(map(items, .p))`, `min([gone, 1])`, `sort(holes)`, `sortBy(items, .gone)`,
+		`reduce(items, #acc + .p, 0)`,
 	} {
 		require.Equal(t, "null", eval(t, text, scope(t)), text)
 		truth, err := compile(t, text).Test(scope(t))
@@ -124,6 +127,7 @@ func TestCompileRefuses(t *testing.T) {
 		`field("items.*")`:         "does not name one value",
 		`name matches "("`:         "missing closing )",
 		strings.Repeat("(", 20000): "longer than",
+		strings.Repeat("(", 40) + "a" + strings.Repeat(" ?: b)", 40): "too many parts",
 	} {
 		_, err := expression.Compile(text, nil)
 		require.ErrorIs(t, err, fault.ErrUsage, cause)

@@ -27,7 +27,7 @@ func LooksPersonal(path document.Path) bool {
 	return personalName.MatchString(separators.ReplaceAllString(" "+words+" ", " "))
 }
 
-// Annotate comments on each column that looks personal and is not masked, with the path that would mask it.
+// Annotate comments on each column that looks personal and has no mask or comment, with the path that would mask it.
 func Annotate(c *mapping.Collection) {
 	a := annotator{collection: c.SourceName()}
 	for _, mask := range c.Masks {
@@ -45,11 +45,11 @@ func (a annotator) table(t *mapping.Table, at document.Path) {
 	for i := range t.Columns {
 		column := &t.Columns[i]
 		path := slices.Concat(at, column.From.Path)
-		if column.Expr != "" || !column.From.Local() || column.Type == mapping.Boolean || a.masked(path) {
+		if column.Expr != "" || !column.From.Local() || column.Type == mapping.Boolean || column.Comment != "" || a.masked(path) {
 			continue
 		}
 		if LooksPersonal(slices.Concat(document.Path{a.collection}, path)) {
-			column.Comment = strings.TrimPrefix(column.Comment+"; looks personal: consider a mask on "+path.String(), "; ")
+			column.Comment = "looks personal: consider a mask on " + path.String()
 		}
 	}
 	for i := range t.Children {
