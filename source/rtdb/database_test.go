@@ -40,6 +40,7 @@ func TestDocuments(t *testing.T) {
 			`{".priority": 9, "c": {".priority": 1, "k": {"n": 1, ".priority": "x"}, "s": {".value": 5, ".priority": 2}}, "v": {".priority": 3, ".value": 4}}`, "",
 			[]string{`c {"_id":"k",".priority":"x","n":1}`, `c {"_id":"s",".priority":2,"value":5}`, `v {"_id":"v",".priority":3,"value":4}`},
 		},
+		"half an emoji": {`{"c": {"k": "\ud83d"}}`, "", []string{`c {"_id":"k","value":{"$text":"7aC9"}}`}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server := testserver.StartRTDB(t, c.data, testserver.RTDBOptions{})

@@ -93,11 +93,12 @@ func (e *Export) Catalog(ctx context.Context) (source.Catalog, error) {
 }
 
 func (e *Export) refresh(ctx context.Context) error {
-	file, version, err := e.open()
+	file, err := e.open()
 	if err != nil {
 		return err
 	}
 	defer file.Close()
+	version := versionOf(file)
 	if version == e.version {
 		return nil
 	}
@@ -115,19 +116,20 @@ func (e *Export) refresh(ctx context.Context) error {
 	return nil
 }
 
-func (e *Export) open() (file *textfile.File, version string, err error) {
+func (e *Export) open() (*textfile.File, error) {
 	if info, err := os.Stat(e.file); err == nil && !info.Mode().IsRegular() {
-		return nil, "", fault.Unavailable("%q is not a regular file; name the export itself, which is read more than once", e.file)
+		return nil, fault.Unavailable("%q is not a regular file; name the export itself, which is read more than once", e.file)
 	}
-	if file, err = textfile.Open(e.file); err != nil {
-		return nil, "", fault.Mark(err, fault.ErrUnavailable)
-	}
+	file, err := textfile.Open(e.file)
+	return file, fault.Mark(err, fault.ErrUnavailable)
+}
+
+func versionOf(file *textfile.File) string {
 	info, err := file.Stat()
 	if err != nil {
-		file.Close()
-		return nil, "", fault.Mark(err, fault.ErrUnavailable)
+		return err.Error()
 	}
-	return file, fmt.Sprintf("%d-%d", info.Size(), info.ModTime().UnixNano()), nil
+	return fmt.Sprintf("%d-%d", info.Size(), info.ModTime().UnixNano())
 }
 
 // locate adds the file, and the line if the fault is in its text.
@@ -161,15 +163,14 @@ func (e *Export) extent(selection source.Selection) (found extent, seekable bool
 func (e *Export) openAt(offset int64, version string) (*textfile.File, error) {
 	file := e.unpark(offset)
 	if file == nil {
-		var found string
 		var err error
-		if file, found, err = e.open(); err != nil {
+		if file, err = e.open(); err != nil {
 			return nil, err
 		}
-		if found != version {
-			file.Close()
-			return nil, e.errReplaced()
-		}
+	}
+	if versionOf(file) != version {
+		file.Close()
+		return nil, e.errReplaced()
 	}
 	if err := file.SkipTo(offset); err != nil {
 		file.Close()

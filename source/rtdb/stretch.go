@@ -86,10 +86,15 @@ func (e *Export) Scan(ctx context.Context, scan source.Scan, visit func(source.B
 	defer e.release(file, scan.Collection.Version)
 	s := stretch{at: bounds[0], end: bounds[1].Offset, reported: bounds[0].Offset}
 	s.batcher = newBatcher(ctx, scan.BatchBytes, func(batch source.Batch) error { return visit(s.stamp(batch)) })
-	if err = s.read(file, found, scan.Collection.Name); err != nil && !s.failed {
+	switch err := s.read(file, found, scan.Collection.Name); {
+	case s.failed:
+		return err
+	case versionOf(file) != scan.Collection.Version:
+		return e.errReplaced()
+	case err != nil:
 		return e.locate(s.explain(err))
 	}
-	return err
+	return nil
 }
 
 // stretch reads the children between two places.
