@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/decant/decant/document"
+	"github.com/decant/decant/source"
+)
+
+// hashes is a list of key hashes, packed as it is stored.
+type hashes []byte
+
+func (h hashes) with(hash uint64) hashes { return binary.BigEndian.AppendUint64(h, hash) }
+
+func (h hashes) all(yield func(uint64) bool) {
+	for ; len(h) >= 8 && yield(binary.BigEndian.Uint64(h)); h = h[8:] { //nolint:revive // the condition does the work
+	}
+}
+
+// census holds the hashes of the keys that a scan saw. It finds those seen twice, and the stored keys not seen.
+//
+// Hashes have 64 bits. Two keys with one hash only cost a second pass. A stale key stays if it has the hash of a
+// live one: with a million stale keys among a billion, that happens to one of them in 18,000 scans.
+type census struct{ seen spool }
+
+func (c *census) add(seen hashes) error {
+	for ; len(seen) >= 8; seen = seen[8:] {
+		if err := c.seen.add(partitionOf(binary.BigEndian.Uint64(seen)), seen[:8]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sorted returns the hashes of one partition, in the memory of buffer.
+func (c *census) sorted(partition int, buffer []uint64) ([]uint64, error) {
+	buffer = buffer[:0]
+	err := c.seen.read(partition, func(record []byte) error {
+		buffer = append(buffer, binary.BigEndian.Uint64(record))
+		return nil
+	})
+	slices.Sort(buffer)
+	return buffer, err
+}
+
+// repeated returns in order the hashes that were seen more than once.
+func (c *census) repeated() (repeated []uint64, err error) {
+	var seen []uint64
+	for p := range partitions {
+		if seen, err = c.sorted(p, seen); err != nil {
+			return nil, err
+		}
+		for i := 1; i < len(seen); i++ {
+			if seen[i] == seen[i-1] && (i == 1 || seen[i] != seen[i-2]) {
+				repeated = append(repeated, seen[i])
+			}
+		}
+	}
+	return repeated, nil
+}
+
+// staleKeys are the stored keys that a scan did not see.
+type staleKeys struct {
+	keys spool
+	// count is their number, and stored that of all the keys that the scan could have seen.
+	count, stored int64
+}
+
+// stale compares the census with the keys that the target holds for u.
+func (c *census) stale(ctx context.Context, u *unit, from source.Source) (*staleKeys, error) {
+	var stored spool
+	defer stored.close()
+	stale := new(staleKeys)
+	narrowed, _ := from.(source.Narrowed)
+	err := u.stored.Keys(ctx, true, func(key document.Key) error {
+		if narrowed != nil && !narrowed.Covers(u.collection.Name, key) {
+			return nil
+		}
+		stale.stored++
+		return stored.add(partitionOf(u.hash(key)), key)
+	})
+	var seen []uint64
+	for p := 0; p < partitions && err == nil; p++ {
+		if seen, err = c.sorted(p, seen); err != nil {
+			break
+		}
+		err = stored.read(p, func(key []byte) error {
+			if _, found := slices.BinarySearch(seen, u.hash(key)); found {
+				return nil
+			}
+			stale.count++
+			return stale.keys.add(0, key)
+		})
+	}
+	if err != nil {
+		stale.keys.close()
+		return nil, fmt.Errorf("list the stored keys: %w", err)
+	}
+	return stale, nil
+}
+
+// keysPerGroup is how many keys are read again, or removed, at a time.
+const keysPerGroup = 5000
+
+// inGroups visits the keys in a spool, a group at a time.
+func inGroups(keys *spool, visit func([]document.Key) error) error {
+	var group []document.Key
+	err := keys.readAll(func(key []byte) error {
+		if group = append(group, key); len(group) < keysPerGroup {
+			return nil
+		}
+		full := group
+		group = nil
+		return visit(full)
+	})
+	if err != nil || len(group) == 0 {
+		return err
+	}
+	return visit(group)
+}

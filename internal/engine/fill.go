@@ -1,0 +1,250 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/decant/decant/document"
+	"github.com/decant/decant/document/shape"
+	"github.com/decant/decant/report"
+	"github.com/decant/decant/source"
+	"github.com/decant/decant/target"
+)
+
+const (
+	// maxRefills is only reached if the source's shape changes during every copy.
+	maxRefills = 4
+	// scheduledUnits is how many units at a time have their chunks on workers.
+	scheduledUnits = 32
+)
+
+// fillAll makes the first copies and reconciling scans that the round owes.
+func (s *syncer) fillAll(ctx context.Context) error {
+	for _, u := range filter(s.selection, isPresent) {
+		if s.tally(u).excused && !u.record.value.Filled {
+			if err := s.closeCopy(ctx, u); err != nil {
+				return err
+			}
+		}
+	}
+	owed := filter(s.selection, s.owesScan)
+	if meter, ok := s.source.(source.Metered); ok && s.DryRun {
+		return s.eachUnit(ctx, owed, func(ctx context.Context, u *unit) error { return s.count(ctx, meter, u) })
+	}
+	if s.metered() { // no scan is closed before all are read, so that a run which resumes pays for none again
+		err := s.eachUnit(ctx, owed, func(ctx context.Context, u *unit) error {
+			sc, err := s.read(ctx, u)
+			sc.close()
+			return err
+		})
+		if err != nil || s.stopReason() != "" {
+			return err
+		}
+	}
+	return s.eachUnit(ctx, owed, s.fill)
+}
+
+// eachUnit works on units in parallel. A limit that one reaches lets the others end by themselves.
+func (r *run) eachUnit(ctx context.Context, units []*unit, do func(context.Context, *unit) error) error {
+	limit := r.Readers
+	if r.Schedule != nil {
+		limit = scheduledUnits
+	}
+	return each(ctx, limit, units, func(ctx context.Context, u *unit) error {
+		if r.stopReason() != "" {
+			return nil
+		}
+		return r.stop(do(ctx, u))
+	})
+}
+
+func (s *syncer) count(ctx context.Context, meter source.Metered, u *unit) (err error) {
+	t := s.tally(u)
+	t.Action = report.Counted
+	t.Documents, err = meter.Count(ctx, u.selection())
+	t.Complete = err == nil
+	return err
+}
+
+// fill scans a unit until its record is clean.
+func (s *syncer) fill(ctx context.Context, u *unit) error {
+	for refills := 0; u.record.value.Dirty; refills++ {
+		sc, err := s.read(ctx, u)
+		if err == nil {
+			err = s.finish(ctx, sc)
+		}
+		sc.close()
+		if errors.Is(err, target.ErrRefill) && refills < maxRefills {
+			u.record.value.Plan, u.blank = nil, true
+			continue
+		}
+		if err != nil {
+			return err
+		}
+	}
+	s.tally(u).scanned = true
+	s.milestone()
+	return nil
+}
+
+// read begins or resumes the scan of a unit, and reads it to the end.
+func (s *syncer) read(ctx context.Context, u *unit) (sc *scan, err error) {
+	if u.record.value.Plan != nil && !s.DryRun {
+		sc, err = s.resume(ctx, u)
+	}
+	if sc == nil && err == nil {
+		sc, err = s.begin(ctx, u)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("plan the scan of %s: %w", u.name, err)
+	}
+	t := s.tally(u)
+	if !t.met {
+		t.met, t.Earlier = true, sc.total().Documents
+		t.Resumed = t.Earlier > 0
+	}
+	if t.Action != report.Copied {
+		t.Action = map[report.Phase]report.Action{report.Copy: report.Copied, report.Reconcile: report.Reconciled}[sc.Phase]
+	}
+	err = sc.read(ctx)
+	if errors.Is(err, source.ErrCursorLost) {
+		err = s.abandon(ctx, u, err)
+	}
+	t.Complete = err == nil
+	return sc, err
+}
+
+// abandon gives up a unit's scan, so that the next round lists the source and begins another.
+func (s *syncer) abandon(ctx context.Context, u *unit, cause error) error {
+	u.record.value.Plan = nil
+	if _, err := s.commit(ctx, target.Batch{}, u.record); err != nil {
+		return err
+	}
+	return cause
+}
+
+// resume returns the scan that the unit's record describes, or nil if it cannot go on.
+func (s *syncer) resume(ctx context.Context, u *unit) (*scan, error) {
+	sc := s.newScan(u, *u.record.value.Plan, true)
+	if err := sc.load(ctx); err != nil {
+		return nil, err
+	}
+	if len(sc.chunks) != sc.Chunks || slices.ContainsFunc(sc.chunks, func(c *cell[checkpoint]) bool { return c.value.lost() }) {
+		return nil, nil
+	}
+	if sc.Phase == report.Copy && len(sc.unfinished()) == 0 && sc.whole().Documents() > 0 {
+		// A Settle that asked for a refill may have emptied the tables just before the run was killed.
+		err := u.stored.Keys(ctx, false, func(document.Key) error { return errEnough })
+		if !errors.Is(err, errEnough) {
+			return nil, err
+		}
+	}
+	return sc, nil
+}
+
+// begin clears the way for a new scan and stores its plan.
+func (s *syncer) begin(ctx context.Context, u *unit) (*scan, error) {
+	rec, t := &u.record.value, s.tally(u)
+	if _, narrowed := s.source.(source.Narrowed); narrowed && !rec.Filled && !u.blank && u.collection.Unique {
+		// The unfinished copy may have read another part of the source, whose rows must stay.
+		if err := s.closeCopy(ctx, u); err != nil {
+			return nil, err
+		}
+	}
+	if rec.Plan != nil {
+		rec.Plan = nil
+		if _, err := s.commit(ctx, target.Batch{}, u.record); err != nil {
+			return nil, err
+		}
+	}
+	phase, step := report.Reconcile, target.BeginReconcile
+	if !rec.Filled {
+		phase, step = report.Copy, target.Empty
+		*t = tally{Collection: report.Collection{Name: u.name}}
+	}
+	if rec.Filled || !u.blank {
+		if err := u.stored.Advance(ctx, target.Step{Kind: step}); err != nil {
+			return nil, err
+		}
+	}
+	sc, err := s.plan(ctx, u, phase, !s.DryRun)
+	if err != nil {
+		return nil, err
+	}
+	rec.Plan, u.blank = &sc.plan, false
+	return sc, sc.save(ctx, u.record)
+}
+
+// closeCopy ends a first copy where it stands, and leaves the unit owing a reconciling scan.
+func (s *syncer) closeCopy(ctx context.Context, u *unit) error {
+	checkpoints, err := loadCells[checkpoint](ctx, s.store, scanPrefix+u.id+chunkInfix)
+	if err != nil {
+		return err
+	}
+	seen := new(shape.Shape)
+	seen.Merge(u.sample, u.key)
+	for _, c := range checkpoints {
+		c.value.mergeInto(seen, u.key)
+	}
+	settle := target.Step{Kind: target.Settle, Whole: seen}
+	if err = u.stored.Advance(ctx, settle); errors.Is(err, target.ErrRefill) {
+		err = u.stored.Advance(ctx, settle)
+	}
+	if err != nil {
+		return fmt.Errorf("finish the tables of %s: %w", u.name, err)
+	}
+	u.record.value.Filled, u.record.value.Plan = true, nil
+	_, err = s.commit(ctx, target.Batch{}, u.record)
+	return err
+}
+
+// finish does what follows the last chunk, and marks the unit clean.
+func (s *syncer) finish(ctx context.Context, sc *scan) error {
+	u, rec := sc.unit, &sc.unit.record.value
+	contested, err := sc.arbitrate(ctx)
+	if err != nil {
+		return err
+	}
+	step := target.Step{Kind: target.Settle, Whole: sc.whole()}
+	if sc.Phase == report.Reconcile {
+		step = target.Step{Kind: target.EndReconcile}
+		if err := sc.sweep(ctx); errors.Is(err, errReplaced) {
+			return s.abandon(ctx, u, err)
+		} else if err != nil {
+			return err
+		}
+	}
+	if err := u.stored.Advance(ctx, step); err != nil {
+		return fmt.Errorf("finish the tables of %s: %w", u.name, err)
+	}
+	rec.Filled, rec.Dirty, rec.Plan, rec.LastRead = true, s.mustScanAgain(sc), nil, time.Now().UTC()
+	batch := target.Batch{Forget: []string{sc.prefix(), contestedPrefix + u.id}, State: contestedEntries(u, contested)}
+	if _, err := s.commit(ctx, batch, u.record); err != nil {
+		return err
+	}
+	if sc.Phase == report.Copy { // what arbitrate took back was never part of the copy
+		for _, counts := range s.tally(u).result.Tables {
+			counts.Written, counts.Deleted = counts.Written-counts.Deleted, 0
+		}
+	}
+	s.observe(report.Event{Kind: report.Ended, Phase: sc.Phase, Collection: u.name})
+	return nil
+}
+
+// mustScanAgain reports whether a scan that reached its end may still have left rows wrong.
+func (s *syncer) mustScanAgain(sc *scan) bool {
+	t := s.tally(sc.unit)
+	switch {
+	case s.DryRun:
+		return false
+	case sc.Phase == report.Copy:
+		return sc.unit.outdated // a table was lost between two runs of the copy
+	case t.result.Conflicts > 0 && !t.repeated && !s.metered():
+		t.repeated = true // the rows that held those documents' keys may have changed or gone since
+		return true
+	}
+	return false
+}

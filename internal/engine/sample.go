@@ -1,0 +1,113 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/decant/decant/document"
+	"github.com/decant/decant/document/shape"
+	"github.com/decant/decant/source"
+)
+
+const (
+	// syncSample is enough for a first guess at the tables; the copy sees the rest.
+	syncSample  = 1000
+	everything  = math.MaxInt
+	sampleBytes = 512 << 10
+)
+
+var errEnough = errors.New("enough has been read")
+
+// browse visits a unit's unrefined documents from the start, until visit returns errEnough.
+// It reports whether it reached the end.
+func (r *run) browse(ctx context.Context, u *unit, batchBytes int, visit func(source.Batch) error) (whole bool, err error) {
+	err = r.source.Scan(ctx, source.Scan{Selection: u.selection(), After: r.listedAt, BatchBytes: batchBytes}, visit)
+	if errors.Is(err, errEnough) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// look visits about limit unrefined documents, and reports whether those were all.
+func (r *run) look(ctx context.Context, u *unit, limit int, visit func(document.Document) error) (whole bool, err error) {
+	seen := 0
+	if sampler, ok := r.source.(source.Sampler); ok && limit != everything {
+		var visitErr error
+		sample, err := sampler.Sample(ctx, u.selection(), limit, func(d document.Document) {
+			if seen++; visitErr == nil {
+				visitErr = visit(d)
+			}
+		})
+		u.size = sample.Size
+		return false, errors.Join(err, visitErr)
+	}
+	return r.browse(ctx, u, min(sampleBytes, r.BatchBytes), func(batch source.Batch) error {
+		for _, d := range batch.Documents {
+			if seen++; seen > limit {
+				return errEnough
+			}
+			if err := visit(d); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// takeSample fills u.sample from about limit documents, and reports whether those were all.
+func (r *run) takeSample(ctx context.Context, u *unit, limit int) (whole bool, err error) {
+	u.sample = new(shape.Shape)
+	f := refiner{unit: u}
+	whole, err = r.look(ctx, u, limit, func(raw document.Document) error {
+		f.reset()
+		out, err := f.refine(raw)
+		if err == nil && !out.filtered && out.cause == "" {
+			u.sample.Observe(out.document, u.key)
+		}
+		return err
+	})
+	if err != nil {
+		return false, fmt.Errorf("sample %s: %w", u.name, err)
+	}
+	return whole, nil
+}
+
+// estimate fills u.size, where the source can tell it cheaply.
+func (r *run) estimate(ctx context.Context, u *unit) error {
+	if _, ok := r.source.(source.Sampler); !ok || r.metered() || u.size != 0 || r.Observe == nil {
+		return nil
+	}
+	_, err := r.look(ctx, u, 1, func(document.Document) error { return nil })
+	return err
+}
+
+// checkMasks refuses a mask that is new, or new to the source, and matches nothing.
+// It reads until every mask has matched, or to the end.
+func (r *run) checkMasks(ctx context.Context, u *unit) error {
+	if u.masker == nil || !r.otherSource() && len(uncovered(u.mapping.Masks, u.record.value.Mapping.Masks)) == 0 {
+		return nil
+	}
+	coverage := u.masker.Coverage()
+	if coverage.Complete() {
+		return nil
+	}
+	f := refiner{unit: u}
+	_, err := r.browse(ctx, u, min(sampleBytes, r.BatchBytes), func(batch source.Batch) error {
+		for _, raw := range batch.Documents {
+			out, err := f.choose(raw)
+			if err != nil {
+				return err
+			}
+			if coverage.Observe(out.document); coverage.Complete() {
+				return errEnough
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("check the masks of %s: %w", u.name, err)
+	}
+	return coverage.Err(u.name)
+}
