@@ -114,12 +114,12 @@ type file struct {
 	Raws     map[string]string    `json:"raws"`
 	Mapped   map[string]fileCodes `json:"mapped"`
 	Reversed []fileCodes          `json:"reversed"`
-	Others   otherKeys            `json:",embed"`
+	Others   otherKeys            `json:",embed"` //nolint:staticcheck // an option of this JSON package
 }
 
 type fileCodes struct {
 	Codes
-	Others otherKeys `json:",embed"`
+	Others otherKeys `json:",embed"` //nolint:staticcheck // an option of this JSON package
 }
 
 type otherKeys map[string]jsontext.Value

@@ -111,11 +111,11 @@ func TestEachBadLineIsReportedAndTheRestWritten(t *testing.T) {
 		{eventLine("secret", "f", second, `"q":"secret","q":"b"`), "given twice"},
 		{eventLine("secret", "f", second, `"ui":"secret","user_id":"b"`), "both be stored"},
 	}
-	input := plainLine("a") + "\n"
+	var input strings.Builder
 	for _, c := range bad {
-		input += c[0]
+		input.WriteString(c[0])
 	}
-	result, failures, err := write(t, server, false, input+plainLine("z"))
+	result, failures, err := write(t, server, false, plainLine("a")+"\n"+input.String()+plainLine("z"))
 	if err != nil || result != (Result{2, len(bad)}) {
 		t.Fatalf("got %+v, %q and %v", result, failures, err)
 	}
