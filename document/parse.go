@@ -8,11 +8,13 @@ import (
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"go.mongodb.org/mongo-driver/v2/bson"
 )
 
 // ErrTooLarge reports a value of more than MaxSize bytes.
 var ErrTooLarge = errors.New("a document is larger than 64 MB; split it into smaller ones")
+
+// maxWrappedDepth is the depth of MaxDepth objects as Extended JSON, which takes up to three levels for one.
+const maxWrappedDepth = 3*MaxDepth + 3
 
 // JSONReader turns a stream of JSON values into BSON.
 type JSONReader struct {
@@ -21,7 +23,9 @@ type JSONReader struct {
 	// Plain keeps objects such as {"$oid": ...} as they are instead of reading them as Extended JSON.
 	Plain bool
 
-	limit   int
+	limit int
+	// deep says that the value may have come out deeper than MaxDepth.
+	deep    bool
 	scratch []byte
 }
 
@@ -44,9 +48,14 @@ func ParseJSON(text []byte) (Value, error) {
 }
 
 // Append reads the next value and appends its BSON bytes to dst. It returns io.EOF at the end of the stream.
+// With ErrTooLarge and ErrTooDeep, it appends the fields of the value that it has read so far.
 func (r *JSONReader) Append(dst []byte) ([]byte, Type, error) {
-	r.limit = len(dst) + MaxSize
-	return r.value(dst, 1)
+	r.limit, r.deep = len(dst)+MaxSize, false
+	out, t, err := r.value(dst, 1)
+	if err == nil && r.deep {
+		err = new(validator).value(Value{t, out[len(dst):]}, 0)
+	}
+	return out, t, err
 }
 
 func (r *JSONReader) value(dst []byte, depth int) ([]byte, Type, error) {
@@ -82,7 +91,7 @@ func (r *JSONReader) unquote(raw []byte) []byte {
 }
 
 func (r *JSONReader) nested(dst []byte, kind jsontext.Kind, depth int) ([]byte, Type, error) {
-	if depth > MaxDepth {
+	if r.deep = r.deep || depth >= MaxDepth; depth > maxWrappedDepth || r.Plain && depth > MaxDepth {
 		return dst, Absent, ErrTooDeep
 	}
 	if _, err := r.ReadToken(); err != nil {
@@ -137,8 +146,8 @@ func AppendNumber(dst, text []byte) ([]byte, Type) {
 	if f, ok := ParseFloat(text); ok {
 		return append(dst, NewFloat(f).Data...), Double
 	}
-	if d, err := bson.ParseDecimal128(string(text)); err == nil {
-		return append(dst, NewDecimal(d).Data...), Decimal
+	if d, ok := readDecimal(string(text)); ok {
+		return append(dst, d.Data...), Decimal
 	}
 	return append(dst, New(Field{"$number", NewString(text)})...), Object
 }

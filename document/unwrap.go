@@ -24,11 +24,11 @@ var wrappers = map[string]wrapper{
 	"$oid":               {read: fromText(readObjectID)},
 	"$numberInt":         {read: fromText(readInt32)},
 	"$numberLong":        {read: fromText(readInt64(NewInt))},
-	"$micros":            {read: fromText(readInt64(NewTime))},
+	"$micros":            {read: own(readInt64(NewTime))},
 	"$numberDouble":      {read: fromText(readDouble)},
 	"$numberDecimal":     {read: fromText(readDecimal)},
 	"$uuid":              {read: fromText(ParseUUID)},
-	"$text":              {read: fromText(readText)},
+	"$text":              {read: own(readText)},
 	"$symbol":            {read: fromText(func(s string) (Value, bool) { return Value{Symbol, NewString(s).Data}, true })},
 	"$date":              {read: readDate},
 	"$binary":            {read: readBinary, with: "$type"},
@@ -96,6 +96,18 @@ func fromText(read func(string) (Value, bool)) func(v, _ Value) (Value, bool) {
 	}
 }
 
+// own reads one of decant's wrappers. Anything else of that name is data, or MongoDB's query operator, and stays.
+func own(read func(string) (Value, bool)) func(v, _ Value) (Value, bool) {
+	return func(v, _ Value) (Value, bool) {
+		if v.Type == String {
+			if out, ok := read(string(v.Text())); ok {
+				return out, true
+			}
+		}
+		return Value{}, true
+	}
+}
+
 func constant(t Type) func(_, _ Value) (Value, bool) {
 	return func(v, _ Value) (Value, bool) {
 		return Value{Type: t}, v.Type == Bool && v.Bool() || v.Type == Int32 && v.Int() == 1
@@ -142,16 +154,17 @@ func readDouble(s string) (Value, bool) {
 }
 
 func readDecimal(s string) (Value, bool) {
+	const longest = 6300 // a decimal written out in full; the parser's time grows with the square of the length
+	if len(s) > longest {
+		return Value{}, false
+	}
 	d, err := bson.ParseDecimal128(s)
 	return NewDecimal(d), err == nil
 }
 
 func readText(s string) (Value, bool) {
 	text, err := base64.StdEncoding.DecodeString(s)
-	if err != nil || PlainText(text) {
-		return Value{}, true // MongoDB's query operator of the same name
-	}
-	return NewString(text), true
+	return NewString(text), err == nil && !PlainText(text)
 }
 
 func readDate(v, _ Value) (Value, bool) {

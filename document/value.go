@@ -121,7 +121,8 @@ func (v Value) Micros() (int64, bool) {
 		return ms * 1000, ms >= math.MinInt64/1000 && ms <= math.MaxInt64/1000
 	}
 	if payload, ok := v.tagged(tagMicros); ok && len(payload) == 8 {
-		return int64(binary.LittleEndian.Uint64(payload)), true
+		micros := int64(binary.LittleEndian.Uint64(payload))
+		return micros, micros%1000 != 0 // NewTime tags no other
 	}
 	return 0, false
 }

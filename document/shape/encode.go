@@ -2,9 +2,12 @@ package shape
 
 import (
 	"encoding/json"
+	"errors"
 
 	"github.com/decant/decant/document"
 )
+
+var errDamaged = errors.New("the stored description of the fields is damaged")
 
 // stored is the form of a shape in a checkpoint. Names are path steps, since JSON cannot hold every BSON name.
 type stored struct {
@@ -57,6 +60,9 @@ func (in *stored) load() (s *Shape, err error) {
 	if in == nil {
 		return nil, nil
 	}
+	if in.Merged != mergeNone && in.Members == nil {
+		return nil, errDamaged
+	}
 	s = &Shape{
 		Geo: in.Geo, Shortest: in.Lengths[0], Longest: in.Lengths[1],
 		merged: in.Merged, dataNames: in.Data, fields: map[string]*field{},
@@ -72,8 +78,8 @@ func (in *stored) load() (s *Shape, err error) {
 	}
 	for step, child := range in.Fields {
 		path, err := document.ParsePath(step)
-		if err != nil {
-			return nil, err
+		if err != nil || len(path) != 1 || child == nil {
+			return nil, errDamaged
 		}
 		f := &field{name: path[0]}
 		if f.shape, err = child.load(); err != nil {

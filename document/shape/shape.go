@@ -148,7 +148,7 @@ func (s *Shape) member(name string, key []string) *Shape {
 		switch {
 		case data && s.dataNames == maxDataNames:
 			s.mergeNames(mergeDataNames, key)
-		case !data && len(s.fields)-s.dataNames >= limit:
+		case !data && s.words(key) >= limit:
 			s.mergeNames(mergeAll, key)
 		}
 		if s.merged == mergeAll || data && s.merged == mergeDataNames {
@@ -163,6 +163,17 @@ func (s *Shape) member(name string, key []string) *Shape {
 	}
 	s.fields[name] = &field{name: name, shape: new(Shape)}
 	return s.fields[name].shape
+}
+
+// words counts the names that are neither data nor part of the key, which may be seen sooner or later.
+func (s *Shape) words(key []string) int {
+	n := len(s.fields) - s.dataNames
+	for _, name := range key {
+		if s.fields[name] != nil {
+			n--
+		}
+	}
+	return n
 }
 
 func (s *Shape) mergeNames(level mergeLevel, key []string) {
