@@ -75,6 +75,11 @@ func transactionsAcrossShards(b bench) {
 		}
 		return len(changes) >= 8
 	})
+	for pair := range slices.Chunk(changes, 2) {
+		if pair[0].Position != pair[1].Position {
+			b.Errorf("the changes of one transaction lie at %d and %d", pair[0].Position, pair[1].Position)
+		}
+	}
 	mover := b.keys(`"mover"`)[0]
 	if !slices.ContainsFunc(changes, func(c source.Change) bool { return slices.Equal(c.Key, mover) }) {
 		b.Error("a change of shard key gave no change of the plain _id")

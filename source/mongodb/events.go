@@ -16,6 +16,8 @@ const (
 	commitSpread = source.Position(2) << 32
 	// maxHeld ends the wait for a moment at which no transaction is open across shards.
 	maxHeld = 200_000
+	// maxFilterNames is the length at which the server's search of the list costs more than sending the event.
+	maxFilterNames = 200
 )
 
 // harmless are the events that change no document.
@@ -64,17 +66,14 @@ func (e *events) stages(sharded bool) []bson.D {
 	for _, name := range names {
 		fields = append(fields, bson.E{Key: name, Value: 1})
 	}
-	if e.chosen == nil {
+	if e.chosen == nil || len(e.chosen) > maxFilterNames {
 		return []bson.D{doc("$project", fields)}
 	}
-	// Whole namespaces become comparisons of strings in the oplog's scan. Names alone would become regular expressions.
-	namespaces := bson.A{}
-	for _, name := range slices.Sorted(maps.Keys(e.chosen)) {
-		namespaces = append(namespaces, bson.D{{Key: "db", Value: e.database}, {Key: "coll", Value: name}})
-	}
+	// The server pushes either form down into the oplog's scan, but makes nine tests of each name in a plain $in.
+	chosen := slices.AppendSeq([]string{}, maps.Keys(e.chosen))
 	filter := doc("$or", bson.A{
-		doc("ns", doc("$in", namespaces)), doc("to", doc("$in", namespaces)),
-		doc("operationType", doc("$in", bson.A{"dropDatabase", "invalidate"})),
+		doc("$expr", doc("$in", bson.A{"$ns.coll", doc("$literal", chosen)})),
+		doc("operationType", doc("$in", bson.A{"rename", "dropDatabase", "invalidate"})),
 	})
 	return []bson.D{doc("$match", filter), doc("$project", fields)}
 }
@@ -162,29 +161,54 @@ func (e *events) joinTransaction(session, number document.Value, at source.Posit
 
 // release returns the held changes before a position, or before an earlier one if that would cut a transaction.
 func (e *events) release(complete source.Position, final bool) source.Changes {
+	spans := e.spans()
 	if !final && len(e.held) < maxHeld {
-		complete = e.betweenTransactions(complete)
+		complete = betweenTransactions(spans, complete)
 	}
+	from := e.next
 	e.next = max(e.next, complete)
 	n := len(e.held)
 	for n > 0 && e.held[n-1].Position >= e.next {
 		n--
 	}
 	run := source.Changes{Changes: e.held[:n:n], Next: e.next}
+	shareFirstPositions(run.Changes, spans, from)
 	e.held = e.held[n:]
 	maps.DeleteFunc(e.transactions, func(_ string, s span) bool { return s.last < e.next })
 	return run
 }
 
-// betweenTransactions returns the last position up to complete that lies inside no transaction. Each shard logs its
-// part of a commit at a time of its own, and no event says which part is the last, so a recent one counts as open.
-func (e *events) betweenTransactions(complete source.Position) source.Position {
-	cut := complete
-	latestFirst := func(a, b span) int { return cmp.Compare(b.first, a.first) }
-	for _, s := range slices.SortedFunc(maps.Values(e.transactions), latestFirst) {
-		if s.first < cut && (s.last >= cut || s.last+commitSpread > complete) {
-			cut = s.first
+// spans returns the times that the transactions cover, in order, with those that overlap joined.
+func (e *events) spans() (joined []span) {
+	for _, s := range slices.SortedFunc(maps.Values(e.transactions), func(a, b span) int { return cmp.Compare(a.first, b.first) }) {
+		if n := len(joined); n > 0 && s.first <= joined[n-1].last {
+			joined[n-1].last = max(joined[n-1].last, s.last)
+		} else {
+			joined = append(joined, s)
 		}
 	}
-	return cut
+	return joined
+}
+
+// betweenTransactions returns the last position up to complete that lies inside no transaction. Each shard logs its
+// part of a commit at a time of its own, and no event says which part is the last, so a recent one counts as open.
+func betweenTransactions(spans []span, complete source.Position) source.Position {
+	for _, s := range spans {
+		if s.last+commitSpread > complete {
+			return min(s.first, complete)
+		}
+	}
+	return complete
+}
+
+// shareFirstPositions moves the changes inside a span to its start, so that no position among them cuts a transaction.
+func shareFirstPositions(changes []source.Change, spans []span, earliest source.Position) {
+	for i, c := range changes {
+		for len(spans) > 0 && spans[0].last < c.Position {
+			spans = spans[1:]
+		}
+		if len(spans) > 0 && spans[0].first <= c.Position {
+			changes[i].Position = max(spans[0].first, earliest)
+		}
+	}
 }

@@ -59,6 +59,8 @@ func TestWatchNamesEveryKindOfWrite(t *testing.T) {
 	b.remove("a", `{"_id": 0}`)
 	b.expectChanges(start, nil, "a:1", "a:0", "a:1", "b:", `b:"x"`, "a:0")
 	b.expectChanges(start, []string{"a", "other"}, "a:1", "a:0", "a:1", "a:0")
+	b.expectChanges(start, append(numbered("$c%d", 0, maxFilterNames), "b"), "b:", `b:"x"`)
+	b.expectChanges(start, []string{"$ns.coll", "b"}, "b:", `b:"x"`)
 	b.expectChanges(start, []string{})
 }
 
