@@ -63,13 +63,13 @@ func (c carrier) table(t, old *Table, at document.Path, seen *shape.Shape) {
 	if t.NewFields == mapping.AddFields {
 		c.columns(t, old, at, seen)
 		for _, child := range old.Children {
-			if child.Inferred && t.Counterpart(child) == nil && c.layout.Table(child.Name) == nil && !t.covers(child.Container()) {
+			if child.Inferred && t.counterpart(child) == nil && c.layout.Table(child.Name) == nil && !t.covers(child.Container()) {
 				t.addChild(c.layout, child.Name, child.From)
 			}
 		}
 	}
 	for _, before := range old.Children {
-		if child := t.Counterpart(before); child != nil {
+		if child := t.counterpart(before); child != nil {
 			c.table(child, before, child.RowPath(at), t.rowsOf(c.layout, child, seen))
 		}
 	}
@@ -97,17 +97,6 @@ func (c carrier) columns(t, old *Table, at document.Path, seen *shape.Shape) {
 		kept = append(kept, column)
 	}
 	t.insert(kept...)
-}
-
-// Counterpart returns the child of t that is filled from the same place as other, preferably by the same name.
-func (t *Table) Counterpart(other *Table) *Table {
-	var found *Table
-	for _, child := range t.Children {
-		if slices.Equal(child.From, other.From) && (found == nil || child.Name == other.Name) {
-			found = child
-		}
-	}
-	return found
 }
 
 // covers reports whether one column holds everything at path.

@@ -197,8 +197,11 @@ func (c Column) Origin() string {
 
 // SameType reports whether both columns have one type in a database.
 func (c Column) SameType(other Column) bool {
-	return c.Stored() == other.Stored() && c.SQLType == other.SQLType && (c.Array == mapping.Native) == (other.Array == mapping.Native)
+	return c.Stored() == other.Stored() && c.SQLType == other.SQLType && c.NativeArray() == other.NativeArray()
 }
+
+// NativeArray reports whether c is an array in the database.
+func (c Column) NativeArray() bool { return c.Array == mapping.Native }
 
 // Stored returns the type that a database holds for the column, or for the items of a native array.
 func (c Column) Stored() mapping.Type {

@@ -11,6 +11,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/decant/decant/document"
+	"github.com/decant/decant/mapping"
 )
 
 // MaxName is the length in bytes of the longest name that every target takes.
@@ -151,6 +152,16 @@ func (n *Namespace) Claim(table, collection string) (owner string) {
 		n.owners[table] = collection
 	}
 	return n.owners[table]
+}
+
+// ClaimDeclared claims the names that a mapping gives to tables.
+func (n *Namespace) ClaimDeclared(t mapping.Table, collection string) {
+	if t.Name != "" {
+		n.Claim(t.Name, collection)
+	}
+	for _, child := range t.Children {
+		n.ClaimDeclared(child, collection)
+	}
 }
 
 // Block records that a table belongs to no collection.

@@ -98,14 +98,6 @@ func (c *Column) adapt(storage Storage) bool {
 	return false
 }
 
-// Reads lists what a computed column is computed from.
-func (c *Column) Reads() []mapping.Ref {
-	if c.program == nil {
-		return nil
-	}
-	return c.program.Reads()
-}
-
 // append appends the cell for v, and reports whether it holds v exactly.
 func (c *Column) append(dst []byte, v document.Value) ([]byte, bool) {
 	if c.showsAsNull(v) {

@@ -20,8 +20,8 @@ import (
 type Options struct {
 	Limits    layout.Limits
 	Functions mapping.Functions
-	// Storage says what a column can hold.
-	Storage func(table *layout.Table, column layout.Column) Storage
+	// Storage says what each column of each table can hold.
+	Storage map[*layout.Table][]Storage
 }
 
 // Plan is a compiled layout. It is safe for concurrent use.
@@ -114,7 +114,7 @@ func (p *Plan) compile(def *layout.Table, parent *Table, options Options) (t *Ta
 func (p *Plan) compileColumns(t *Table, options Options) error {
 	cost := 0
 	for i, def := range t.Table.Columns {
-		c, err := newColumn(t.Name, def, options.Storage(t.Table, def), options)
+		c, err := newColumn(t.Name, def, options.Storage[t.Table][i], options)
 		if err != nil {
 			return err
 		}

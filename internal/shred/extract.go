@@ -1,0 +1,200 @@
+package shred
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/decant/decant/document"
+	"github.com/decant/decant/internal/layout"
+	"github.com/decant/decant/internal/row"
+	"github.com/decant/decant/mapping"
+)
+
+// An extract is what a stored row holds, free of its columns, so that a changed mapping can store it again without
+// the source. It is a document of these fields.
+const (
+	extractKey     = "key"     // the document's key
+	extractPlace   = "place"   // the other cells of the locator
+	extractDeleted = "deleted" // the time in _deleted_at, or null
+	extractValues  = "values"  // the values, named by their origins
+)
+
+// Extractor makes extracts of one table's rows. It is for one goroutine at a time.
+type Extractor struct {
+	Plan  *Plan
+	Table *Table
+	// Remask, if set, applies new masks, whose paths are Masked.
+	Remask func(document.Document) (document.Document, error)
+	Masked []document.Path
+
+	steps []step
+	err   error
+}
+
+// step leads from a document toward a row.
+type step struct {
+	name  string
+	index bool
+}
+
+// Extract returns the extract of a row, or nil if a mask hides the row's whole item.
+func (e *Extractor) Extract(r row.Row) (document.Document, error) {
+	t, cells := e.Table, r.Split(nil)
+	e.findSteps(cells)
+	if e.mask(e.steps, document.New().Value()).Type == document.Absent {
+		return nil, e.err
+	}
+	deleted := document.Value{Type: document.Null}
+	if at := t.Find(layout.DeletedAtColumn); at >= 0 && cells[at] != nil {
+		deleted = valueOf(mapping.Timestamp, cells[at])
+	}
+	return document.New(
+		document.Field{Name: extractKey, Value: document.Document(e.Plan.Key(nil, r, cells[t.Extra()])).Value()},
+		document.Field{Name: extractPlace, Value: document.NewBinary(document.SubtypeGeneric, row.Of(cells[len(e.Plan.keys):t.Locator]...))},
+		document.Field{Name: extractDeleted, Value: deleted},
+		document.Field{Name: extractValues, Value: e.values(cells).Value()},
+	), e.err
+}
+
+func (e *Extractor) findSteps(cells [][]byte) {
+	e.steps = nil
+	for t := e.Table; t.parent != nil; t = t.parent {
+		last := step{"0", true}
+		if t.member != nil {
+			last = step{name: string(cells[t.Locator-1])}
+		}
+		e.steps = slices.Concat(fieldSteps(t.Container()), []step{last}, e.steps)
+	}
+}
+
+func fieldSteps(path document.Path) []step {
+	steps := make([]step, len(path))
+	for i, name := range path {
+		steps[i].name = name
+	}
+	return steps
+}
+
+func (e *Extractor) values(cells [][]byte) document.Document {
+	dst, start := document.Begin(nil)
+	seen := map[string]bool{}
+	add := func(origin string, v document.Value) {
+		if v.Type == document.Absent || seen[origin] {
+			return
+		}
+		if v, seen[origin] = e.maskOrigin(origin, v), true; v.Type != document.Absent {
+			dst = document.AppendField(dst, origin, v)
+		}
+	}
+	for origin, v := range valueOf(mapping.JSON, cells[e.Table.Extra()]).Document().Fields() {
+		add(string(origin), v)
+	}
+	for i, c := range e.Table.Columns {
+		if c.Role == layout.Data {
+			add(c.origin, c.value(cells[i]))
+		}
+	}
+	return document.End(dst, start)
+}
+
+// maskOrigin masks the value of a column or an entry of _extra.
+func (e *Extractor) maskOrigin(origin string, v document.Value) document.Value {
+	if e.Remask == nil || origin == memberPath {
+		return v
+	}
+	if name, computed := strings.CutPrefix(origin, computedMark); computed {
+		// It cannot be computed again, so it goes if it may give away what is now masked.
+		if at := e.Table.Find(name); at < 0 || e.Reveals(e.Table.Columns[at]) {
+			return document.Value{}
+		}
+		return v
+	}
+	text, _, _ := strings.Cut(origin, repeatMark)
+	ref, err := mapping.ParseRef(text)
+	if err != nil {
+		return document.Value{}
+	}
+	return e.mask(slices.Concat(e.steps[:len(e.Table.ancestor(ref).path)], fieldSteps(ref.Path)), v)
+}
+
+// Reveals reports whether a column may hold, or be computed from, what is newly masked.
+func (e *Extractor) Reveals(c *Column) bool {
+	reads := []mapping.Ref{c.From}
+	if c.program != nil {
+		reads = c.program.Reads()
+	}
+	return slices.ContainsFunc(reads, func(ref mapping.Ref) bool {
+		return layout.Touches(e.Masked, slices.Concat(e.Table.ancestor(ref).path, ref.Path))
+	})
+}
+
+// ancestor returns the table in whose rows ref starts.
+func (t *Table) ancestor(ref mapping.Ref) *Table {
+	for up := ref.Up; t.parent != nil && (ref.Root || up > 0); up-- {
+		t = t.parent
+	}
+	return t
+}
+
+// mask puts v in its place in an otherwise empty document, masks that, and returns what is then in the place.
+func (e *Extractor) mask(steps []step, v document.Value) document.Value {
+	if e.Remask == nil {
+		return v
+	}
+	for _, s := range slices.Backward(steps) {
+		if v = document.New(document.Field{Name: s.name, Value: v}).Value(); s.index {
+			v.Type = document.Array
+		}
+	}
+	masked, err := e.Remask(v.Document())
+	if err != nil {
+		e.err = err
+	}
+	v = masked.Value()
+	for _, s := range steps {
+		v = v.Document().Field(s.name)
+	}
+	return v
+}
+
+// Restore appends to one table the row for an extract. It returns false if that lacks a part of the table's key.
+func (s *Shredder) Restore(t *Table, extract document.Document) bool {
+	b, rows := &s.tables[t.id], &s.Rows[t.id]
+	key, values := extract.Field(extractKey), extract.Field(extractValues).Document()
+	locator, fits := s.plan.AppendKey(nil, document.Key(key.Data))
+	if !fits {
+		return false
+	}
+	_, place := extract.Field(extractPlace).Binary()
+	placed := map[string]bool{}
+	for i, c := range t.Columns {
+		switch {
+		case c.Role == layout.DeletedAt:
+			b.values[i] = extract.Field(extractDeleted)
+		case c.Role == layout.Data:
+			b.values[i], placed[c.origin] = values.Field(c.origin), true
+			if b.values[i].Type == document.Absent && c.Expr == "" && len(c.From.Path) > 0 && t.ancestor(c.From).parent == nil {
+				b.values[i] = key.Lookup(c.From.Path)
+			}
+		}
+	}
+	b.extras = b.extras[:0]
+	for name, v := range values.Fields() {
+		if origin := string(name); !placed[origin] && s.keepsUnplaced(t, origin) && !v.Missing() {
+			b.extras = append(b.extras, extra{origin, v})
+		}
+	}
+	if n := rows.Len(); b.emit(rows, append(locator, place...), s.plan.limits) != nil {
+		rows.Truncate(n)
+		return false
+	}
+	return true
+}
+
+// keepsUnplaced reports whether a value that no column takes belongs in _extra.
+func (s *Shredder) keepsUnplaced(t *Table, origin string) bool {
+	if origin == memberPath || t.parent == nil && slices.ContainsFunc(s.plan.keys, func(k *keyCodec) bool { return k.path == origin }) {
+		return true
+	}
+	return t.keepsUnnamed && (origin == selfPath || !strings.HasPrefix(origin, "$"))
+}

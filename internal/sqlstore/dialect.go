@@ -1,0 +1,190 @@
+// Package sqlstore is the one implementation of target.Store for SQL databases. A Database supplies what
+// differs between them.
+package sqlstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/decant/decant/internal/layout"
+	"github.com/decant/decant/internal/row"
+	"github.com/decant/decant/internal/shred"
+)
+
+var (
+	// ErrData marks an error that one row causes, so that the others can be stored without it.
+	ErrData = errors.New("the database refused a row")
+	// ErrDuplicate marks, besides ErrData, a row whose key another has.
+	ErrDuplicate = errors.New("duplicate key")
+)
+
+// Database is an open database. It marks errors with ErrData, ErrDuplicate and fault.ErrTransient, and keeps the
+// values of rows out of them. It is safe for concurrent use.
+type Database interface {
+	Dialect
+	// Begin starts a transaction, waiting for those that its access excludes.
+	Begin(ctx context.Context, access Access) (Tx, error)
+	// TryLock takes the lock of a sync, if it is free, until Close or the end of the process.
+	TryLock(ctx context.Context) (bool, error)
+	Close() error
+}
+
+// Access is what a transaction may do.
+type Access int
+
+const (
+	// Snapshot reads one state and waits for no writer.
+	Snapshot Access = iota
+	// Shared writes rows, beside others that do.
+	Shared
+	// Exclusive is the only writer, and may change the schema.
+	Exclusive
+)
+
+// Dialect writes the SQL that differs between databases.
+type Dialect interface {
+	Traits() Traits
+	// Type returns the SQL type for a column that has no Definition, and what that holds.
+	Type(c Column) (string, shred.Storage)
+	// Read returns the expression that reads a column as cells of its kind.
+	Read(c Column) string
+	// Reshape returns the statements that change the types or the keys of a table.
+	Reshape(r Reshaping) []string
+}
+
+// Traits are the plain facts about a database.
+type Traits struct {
+	Limits layout.Limits
+	// Schema is put before the names of tables, and Setup is run before the first is created.
+	Schema string
+	Setup  []string
+	// Parameter is put before the number of a parameter. Without it, each is a question mark.
+	Parameter string
+	// TableOptions and ChildOptions end the definitions of root and child tables.
+	TableOptions, ChildOptions string
+	// LateKeys says that it pays to build primary keys after the first copy.
+	LateKeys bool
+	// ManyChanges says that one ALTER TABLE can add or drop several columns.
+	ManyChanges bool
+	// SliceBytes is how many bytes of rows to write at a time.
+	SliceBytes int
+}
+
+// Tx is a transaction. It is for one goroutine at a time. Visited rows are only valid during the visit.
+type Tx interface {
+	// Exec runs a statement and returns the number of rows that it matched. Arguments are string, int64 or []byte.
+	Exec(ctx context.Context, statement string, arguments ...any) (int64, error)
+	// Query runs a query whose results are of the given columns.
+	Query(ctx context.Context, query string, columns []Column, visit func(row.Row) error, arguments ...any) error
+
+	Insert(ctx context.Context, t *Table, rows *row.Buffer) error
+	// Upsert inserts rows, or updates those that have their primary keys.
+	Upsert(ctx context.Context, t *Table, rows *row.Buffer) error
+	// Select visits the rows in which the columns at some positions equal one of the keys. Delete deletes them.
+	Select(ctx context.Context, t *Table, by []int, keys *row.Buffer, visit func(row.Row) error) error
+	Delete(ctx context.Context, t *Table, by []int, keys *row.Buffer) error
+
+	// Inspect describes whatever has one of the names.
+	Inspect(ctx context.Context, names []string) (Catalog, error)
+	// Obstacles names the objects, such as "view sales", that would break or be lost by a change.
+	Obstacles(ctx context.Context, change Change) ([]string, error)
+
+	Commit(ctx context.Context) error
+	// Rollback ends the transaction, unless Commit has.
+	Rollback()
+}
+
+// Change is the loss of a table or a column, or a column's change of type.
+type Change struct {
+	Table string
+	// Column is empty for the whole table.
+	Column string
+	// Retyping is nil for a loss.
+	Retyping *Retyping
+}
+
+// Table is a table as decant reads and writes it. The database's may have more columns.
+type Table struct {
+	Name    string
+	Columns []Column
+	// Key lists the primary key's columns, and Unique those of a second key, if there is one.
+	Key, Unique []int
+	Child       bool
+}
+
+// Column is a column of a Table.
+type Column struct {
+	Name string
+	// Kind is that of the cells, or of an array's items.
+	Kind  row.Kind
+	Array bool
+	// KeyBytes, for a column in a key, is the most that it needs to hold.
+	KeyBytes int
+	NotNull  bool
+	// Definition is the SQL type, where that is not the dialect's choice.
+	Definition string
+	// Native is ExistingColumn.Native.
+	Native string
+
+	def layout.Column
+}
+
+// Catalog holds what exists in the database, by the name that was asked for.
+type Catalog map[string]*Existing
+
+// Existing is a table, or something else that has a table's name.
+type Existing struct {
+	// Other says what it is, if it is not a table.
+	Other   string
+	Columns []ExistingColumn
+	// Key names the columns of the primary key. Uniques names those of each unique index, that one included.
+	Key     []string
+	Uniques [][]string
+	// Definitions holds whatever Reshape needs to know.
+	Definitions []string
+}
+
+// ExistingColumn is a column in the database.
+type ExistingColumn struct {
+	Name string
+	shred.Storage
+	// Definition would create another column that compares as this one does.
+	Definition string
+	// Native is the dialect's own note on how to read and write the column.
+	Native string
+}
+
+// Column returns the column called name, in any letter case, or nil.
+func (e *Existing) Column(name string) *ExistingColumn {
+	if e == nil {
+		return nil
+	}
+	at := slices.IndexFunc(e.Columns, func(c ExistingColumn) bool { return c.Name == name })
+	if at < 0 {
+		at = slices.IndexFunc(e.Columns, func(c ExistingColumn) bool { return strings.EqualFold(c.Name, name) })
+	}
+	if at < 0 {
+		return nil
+	}
+	return &e.Columns[at]
+}
+
+// Reshaping changes the types of a table's columns, its keys, or both.
+type Reshaping struct {
+	Table     *Table
+	Existing  *Existing
+	Retypings []Retyping
+	// Rekey replaces the keys by those of Table. If there were any, the table is empty.
+	Rekey bool
+}
+
+// Retyping changes the type of a column.
+type Retyping struct {
+	Column Column
+	// Keep converts the values from their kind, exactly and as row.AppendText would. Otherwise they become NULL,
+	// and the table is empty if the column is in a key.
+	Keep bool
+	From row.Kind
+}

@@ -1,0 +1,222 @@
+package sqlstore
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/decant/decant/internal/layout"
+)
+
+// migration is what turns the database's tables for one layout into those for another. It is worked out from
+// the catalog, so it leaves out what an interrupted run has done, and restores what someone has dropped.
+type migration struct {
+	keyed       bool
+	drops       []string
+	creations   []*part
+	alterations []alteration
+}
+
+// alteration changes one table.
+type alteration struct {
+	*part
+	existing *Existing
+	// renames maps new names to old ones.
+	renames   map[string]string
+	additions []Column
+	retypings []Retyping
+	drops     []string
+	rekey     bool
+}
+
+func (s *store) planMigration(previous, next *layout.Layout, catalog Catalog, keyed bool) migration {
+	m, before, after := migration{keyed: keyed || !s.traits.LateKeys}, s.parts(previous), s.parts(next)
+	find := func(parts []*part, name string) *part {
+		if at := slices.IndexFunc(parts, func(p *part) bool { return p.Name == name }); at >= 0 {
+			return parts[at]
+		}
+		return nil
+	}
+	for _, p := range before {
+		if !p.adopted && catalog[p.Name] != nil && find(after, p.Name) == nil {
+			m.drops = append(m.drops, p.Name)
+		}
+	}
+	for i, p := range after {
+		if i > 0 && strings.HasPrefix(p.Name, layout.OwnPrefix) {
+			p.mirror(catalog[after[i-1].Name])
+		}
+		if catalog[p.Name] == nil {
+			m.creations = append(m.creations, p)
+		} else if a := m.alter(find(before, p.Name), p, catalog[p.Name]); !a.empty() {
+			m.alterations = append(m.alterations, a)
+		}
+	}
+	return m
+}
+
+// mirror makes a side table's copies of adopted columns compare as those do.
+func (p *part) mirror(main *Existing) {
+	for i, c := range p.Columns {
+		if found := main.Column(c.Name); found != nil && c.def.Adopted {
+			p.Columns[i].Definition = found.Definition
+		}
+	}
+}
+
+// needsKey reports whether a table must have its keys now.
+func (m migration) needsKey(p *part) bool {
+	return m.keyed || p.Unique != nil || slices.ContainsFunc(p.Columns, func(c Column) bool { return c.def.Key || c.def.Adopted }) ||
+		strings.HasPrefix(p.Name, layout.OwnPrefix)
+}
+
+func (t *Table) column(name string) *Column {
+	if at := slices.IndexFunc(t.Columns, func(c Column) bool { return strings.EqualFold(c.Name, name) }); at >= 0 {
+		return &t.Columns[at]
+	}
+	return nil
+}
+
+// alter compares a table with what it was, which is nil if it has just been adopted.
+func (m migration) alter(was, p *part, existing *Existing) alteration {
+	a := alteration{part: p, existing: existing, renames: map[string]string{}}
+	if was == nil {
+		was = &part{}
+	}
+	gone := slices.DeleteFunc(slices.Clone(was.Columns), func(c Column) bool { return p.column(c.Name) != nil })
+	for _, c := range p.Columns {
+		old := was.column(c.Name)
+		if at := slices.IndexFunc(gone, func(g Column) bool { return renamed(g.def, c.def) }); old == nil && at >= 0 {
+			old, a.renames[c.Name] = was.column(gone[at].Name), gone[at].Name
+			gone = slices.Delete(gone, at, at+1)
+		}
+		switch {
+		case existing.Column(c.Name) == nil && existing.Column(a.renames[c.Name]) == nil:
+			a.additions = append(a.additions, c)
+		case old != nil && !c.def.Adopted && !old.def.SameType(c.def):
+			a.retypings = append(a.retypings, Retyping{Column: c, Keep: layout.Widens(old.def, c.def), From: old.Kind})
+		}
+	}
+	for _, c := range gone {
+		if existing.Column(c.Name) != nil && (!c.def.Adopted || !p.adopted) {
+			a.drops = append(a.drops, c.Name)
+		}
+	}
+	if !p.adopted {
+		changed := was.Key != nil && (!a.sameColumns(was.At(was.Key), p.At(p.Key)) || !a.sameColumns(was.At(was.Unique), p.At(p.Unique)))
+		a.rekey = existing.Key != nil && changed || existing.Key == nil && m.needsKey(p)
+	}
+	return a
+}
+
+func renamed(from, to layout.Column) bool {
+	return !from.Adopted && !to.Adopted && from.Role == to.Role && from.Origin() == to.Origin() &&
+		(from.Role == layout.DocKey || from.Role == layout.Data && from.SameType(to))
+}
+
+func (a alteration) sameColumns(before, after []Column) bool {
+	return slices.EqualFunc(before, after, func(old, c Column) bool { return strings.EqualFold(old.Name, c.Name) || old.Name == a.renames[c.Name] })
+}
+
+func (a alteration) empty() bool {
+	return len(a.renames)+len(a.additions)+len(a.retypings)+len(a.drops) == 0 && !a.rekey
+}
+
+// oldName returns what a column is called before the migration.
+func (a alteration) oldName(name string) string {
+	if a.existing.Column(name) == nil {
+		return a.renames[name]
+	}
+	return name
+}
+
+// changes lists what might break other people's objects.
+func (m migration) changes() []Change {
+	var changes []Change
+	for _, table := range m.drops {
+		changes = append(changes, Change{Table: table})
+	}
+	for _, a := range m.alterations {
+		for _, column := range a.drops {
+			changes = append(changes, Change{Table: a.Name, Column: column})
+		}
+		for _, r := range a.retypings {
+			changes = append(changes, Change{Table: a.Name, Column: a.oldName(r.Column.Name), Retyping: &r})
+		}
+	}
+	return changes
+}
+
+func (m migration) empty() bool { return len(m.drops)+len(m.creations)+len(m.alterations) == 0 }
+
+// opening returns the statements that come before any table is reshaped.
+func (m migration) opening(d Dialect) []string {
+	var statements []string
+	for _, table := range m.drops {
+		statements = append(statements, "DROP TABLE "+d.Traits().Table(table))
+	}
+	for _, p := range m.creations {
+		statements = append(statements, createTable(d, &p.Table, m.needsKey(p)))
+	}
+	for _, a := range m.alterations {
+		for _, c := range a.Columns {
+			if old := a.oldName(c.Name); old != c.Name && a.existing.Column(old) != nil {
+				statements = append(statements, alterTable(d.Traits(), a.Name, []string{"RENAME COLUMN " + Quote(old) + " TO " + Quote(c.Name)})...)
+			}
+		}
+		var additions []string
+		for _, c := range a.additions {
+			additions = append(additions, "ADD COLUMN "+define(d, c))
+		}
+		statements = slices.Concat(statements, a.dropColumns(d, false), alterTable(d.Traits(), a.Name, additions))
+	}
+	return statements
+}
+
+// dropColumns drops the columns that are in a key, or the others.
+func (a alteration) dropColumns(d Dialect, inKey bool) []string {
+	var drops []string
+	for _, name := range a.drops {
+		if inKey == (a.rekey && slices.ContainsFunc(a.existing.Uniques, func(key []string) bool { return slices.Contains(key, name) })) {
+			drops = append(drops, "DROP COLUMN "+Quote(name))
+		}
+	}
+	return alterTable(d.Traits(), a.Name, drops)
+}
+
+func (a alteration) reshapes() bool { return a.rekey || a.retypings != nil }
+
+// closing returns the statements that reshape a table as it is after the opening ones.
+func (a alteration) closing(d Dialect, existing *Existing) []string {
+	if !a.reshapes() {
+		return nil
+	}
+	return append(d.Reshape(Reshaping{&a.Table, existing, a.retypings, a.rekey}), a.dropColumns(d, true)...)
+}
+
+func (m migration) statements(d Dialect) []string {
+	statements := m.opening(d)
+	for _, a := range m.alterations {
+		statements = append(statements, a.closing(d, a.existing)...)
+	}
+	return statements
+}
+
+func (m migration) run(ctx context.Context, tx Tx, d Dialect) error {
+	if err := execAll(ctx, tx, m.opening(d)); err != nil {
+		return err
+	}
+	for _, a := range m.alterations {
+		if !a.reshapes() {
+			continue
+		}
+		catalog, err := tx.Inspect(ctx, []string{a.Name})
+		if err == nil {
+			err = execAll(ctx, tx, a.closing(d, catalog[a.Name]))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

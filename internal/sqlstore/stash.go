@@ -1,0 +1,181 @@
+package sqlstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/decant/decant/document"
+	"github.com/decant/decant/fault"
+	"github.com/decant/decant/internal/layout"
+	"github.com/decant/decant/internal/row"
+	"github.com/decant/decant/internal/shred"
+	"github.com/decant/decant/mapping"
+	"github.com/decant/decant/target"
+)
+
+// A change of mapping that does more than add rewrites the stored rows, since the source may no longer have them all.
+// Their extracts wait in a stash, in decant's own table, while the tables are changed. Each entry of it is a document
+// of these fields, and then of extracts.
+const (
+	stashTable   = "table"
+	stashInPlace = "in place"
+	stashBytes   = 1 << 20
+)
+
+func stashPrefix(collection string) string { return fmt.Sprintf("stash/%s/", digest(collection, nil)) }
+
+func stashKey(collection string, n int) string { return fmt.Sprintf("%s%010d", stashPrefix(collection), n) }
+
+// stasher fills the stash of one collection.
+type stasher struct {
+	*collection
+	tx   Tx
+	next int
+}
+
+func (c *collection) stash(ctx context.Context, tx Tx, p proposal, spec target.Spec) error {
+	extractor := shred.Extractor{Masked: layout.ChangedMasks(p.from.Layout.Mapping, p.Layout.Mapping)}
+	if extractor.Masked != nil {
+		extractor.Remask = spec.Remask
+	}
+	if extractor.Remask == nil && p.Layout.Includes(p.from.Layout) {
+		return nil
+	}
+	from, err := c.compile(p.from.record, p.from.Layout, p.catalog)
+	if err != nil {
+		return err
+	}
+	s, counterparts := stasher{collection: c, tx: tx}, p.Layout.Counterparts(from.Layout)
+	for _, t := range slices.Backward(from.tables) {
+		extractor.Plan, extractor.Table = from.plan, t.Table
+		if err := s.table(ctx, t, counterparts[t.Table.Table], p.Layout, &extractor); err != nil {
+			return fmt.Errorf("rewrite the rows of %s: %w", t.Name, err)
+		}
+	}
+	return nil
+}
+
+// table stashes the rows of one table for its counterpart, which may be nil, and deletes those that cannot stay.
+func (s *stasher) table(ctx context.Context, t *storedTable, to *layout.Table, l *layout.Layout, extractor *shred.Extractor) error {
+	if to == nil && l.Table(t.Name) == nil || t.register().absent {
+		return nil
+	}
+	keyMasked := extractor.Remask != nil && slices.ContainsFunc(t.OwnKey(), func(i int) bool { return !t.Columns[i].Locates() && extractor.Reveals(t.Columns[i]) })
+	inPlace := to != nil && to.KeepsRowsOf(t.Table.Table) && t.main.keyed && !keyMasked
+	return s.pages(ctx, t, func(rows *row.Buffer) error {
+		leaving := new(row.Buffer)
+		if to != nil {
+			var err error
+			if leaving, err = s.put(ctx, to.Name, inPlace, rows, extractor); err != nil {
+				return err
+			}
+		}
+		switch {
+		case t.Adopted && !inPlace && !keyMasked:
+			// The rows will be matched again by their new keys.
+			if err := t.side.remove(ctx, s.tx, t.locator, rows); err != nil {
+				return err
+			}
+		case !inPlace:
+			leaving = rows
+		}
+		return t.remove(ctx, s.tx, leaving)
+	})
+}
+
+// pages visits all the rows of a table, some at a time. Their locators come from a second transaction,
+// so that the first is free to write.
+func (s *stasher) pages(ctx context.Context, t *storedTable, visit func(*row.Buffer) error) error {
+	var locators row.Buffer
+	flush := func() error {
+		rows, err := t.read(ctx, s.tx, t.locator, &locators)
+		if locators.Truncate(0); err != nil || rows.Len() == 0 {
+			return err
+		}
+		return visit(rows)
+	}
+	err := s.run(ctx, Snapshot, func(reader Tx) error {
+		return s.scan(ctx, reader, t.register(), t.locator, "", func(r row.Row) error {
+			if locators.Add(r); locators.Len() < 500 {
+				return nil
+			}
+			return flush()
+		})
+	})
+	if err != nil {
+		return err
+	}
+	return flush()
+}
+
+// put stashes rows, and returns those that a mask hides altogether.
+func (s *stasher) put(ctx context.Context, table string, inPlace bool, rows *row.Buffer, extractor *shred.Extractor) (*row.Buffer, error) {
+	var hidden row.Buffer
+	for i := 0; i < rows.Len(); s.next++ {
+		entry, start := document.Begin(nil)
+		entry = document.AppendField(document.AppendField(entry, stashTable, document.NewString(table)), stashInPlace, document.NewBool(inPlace))
+		for ; i < rows.Len() && len(entry) < stashBytes; i++ {
+			extract, err := extractor.Extract(rows.Row(i))
+			switch {
+			case err != nil:
+				return nil, err
+			case extract == nil:
+				hidden.Add(rows.Row(i))
+			default:
+				entry = document.AppendField(entry, "", extract.Value())
+			}
+		}
+		if err := s.layouts.put(ctx, s.tx, target.Entry{Key: stashKey(s.name, s.next), Value: document.End(entry, start)}); err != nil {
+			return nil, err
+		}
+	}
+	return &hidden, nil
+}
+
+// unstash writes the stashed rows to the tables of v, parents first, and empties the stash.
+func (c *collection) unstash(ctx context.Context, tx Tx, v *view) error {
+	prefix := stashPrefix(c.name)
+	n, err := countRows(ctx, tx, c.layouts.name()+c.traits.Bind(withPrefix), prefix, prefix+pastASCII)
+	lost := 0
+	for i := int(n) - 1; i >= 0 && err == nil; i-- {
+		var entry document.Document
+		if err = c.layouts.visit(ctx, tx, stashKey(c.name, i), func(e target.Entry) error { entry = e.Value; return nil }); err == nil {
+			err = v.restore(ctx, tx, entry, &lost)
+		}
+	}
+	if err != nil || n == 0 {
+		return err
+	}
+	if policy := v.Layout.Mapping.Deletes; lost > 0 && (policy == mapping.MarkDeleted || policy == mapping.IgnoreDeleted) && !c.options.AllowDrop {
+		return fault.Usage("%d stored rows have no key of their own under the new mapping, and those of deleted documents cannot be read again; pass --allow-drop to drop them", lost)
+	}
+	return c.layouts.forget(ctx, tx, prefix)
+}
+
+// restore writes the rows of one entry, and counts those that the table does not take.
+func (v *view) restore(ctx context.Context, tx Tx, entry document.Document, lost *int) error {
+	at := slices.IndexFunc(v.tables, func(t *storedTable) bool { return t.Name == string(entry.Field(stashTable).Text()) })
+	t, inPlace, s := v.tables[at], entry.Field(stashInPlace).Bool(), v.plan.Shredder()
+	defer s.Release()
+	for name, extract := range entry.Fields() {
+		if len(name) == 0 && !s.Restore(t.Table, extract.Document()) {
+			*lost++
+		}
+	}
+	err := attempt(ctx, tx, func() error { return t.write(ctx, tx, &s.Rows[at], inPlace) })
+	if inPlace || !errors.Is(err, ErrData) {
+		return err
+	}
+	for r := range s.Rows[at].All() {
+		var one row.Buffer
+		one.Add(r)
+		if err := attempt(ctx, tx, func() error { return t.write(ctx, tx, &one, false) }); errors.Is(err, ErrData) {
+			*lost++
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}

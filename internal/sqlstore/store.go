@@ -1,0 +1,228 @@
+package sqlstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/decant/decant/fault"
+	"github.com/decant/decant/internal/layout"
+	"github.com/decant/decant/target"
+)
+
+// format is the version of decant's own tables and of the layouts in them.
+const (
+	format    = 1
+	formatKey = "format"
+)
+
+// lockPatience lets a server notice that the last holder of the lock was killed.
+const lockPatience = 3 * time.Second
+
+type store struct {
+	db      Database
+	traits  Traits
+	options target.Options
+	planner layout.Planner
+
+	// state holds the engine's entries; layouts, the store's own.
+	state, layouts entries
+	rejects        rejects
+	// created says that those three tables are known to exist.
+	created atomic.Bool
+	// rehearsal holds the engine's entries in a dry run.
+	rehearsal rehearsal
+}
+
+// Open returns a store in db, which it closes when it is closed or fails.
+func Open(ctx context.Context, db Database, options target.Options) (target.Store, error) {
+	traits := db.Traits()
+	s := &store{
+		db: db, traits: traits, options: options, planner: layout.Planner{Limits: traits.Limits, Names: layout.NewNamespace()},
+		state: newEntries(db, "state"), layouts: newEntries(db, "layouts"), rejects: newRejects(db),
+	}
+	err := s.read(ctx, func(tx Tx) error { return s.checkFormat(ctx, tx) })
+	if err == nil && options.Mode == target.Sync {
+		err = s.lock(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return s, nil
+}
+
+func (s *store) lock(ctx context.Context) error {
+	for deadline := time.Now().Add(lockPatience); time.Now().Before(deadline); {
+		if locked, err := s.db.TryLock(ctx); locked || err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+	return target.ErrBusy
+}
+
+func (s *store) checkFormat(ctx context.Context, tx Tx) error {
+	return s.layouts.visit(ctx, tx, formatKey, func(e target.Entry) error {
+		if string(e.Value) != strconv.Itoa(format) {
+			return fault.Unavailable("the target is in format %q, and this decant knows only format %d; upgrade decant", e.Value, format)
+		}
+		return nil
+	})
+}
+
+func (s *store) Close() error { return s.db.Close() }
+
+func (s *store) dry() bool { return s.options.Mode == target.DryRun }
+
+func (s *store) writable() bool { return s.options.Mode != target.Read && !s.dry() }
+
+// isolated is the key under which a context carries the transaction of Isolate.
+type isolated struct{ *store }
+
+func (s *store) Isolate(ctx context.Context, do func(context.Context) error) error {
+	if ctx.Value(isolated{s}) != nil {
+		return do(ctx)
+	}
+	access := Snapshot
+	if s.writable() {
+		access = Exclusive
+	}
+	// Each commit inside was whole, so it stands even if do goes on to fail.
+	var failure error
+	err := s.transact(ctx, access, func(tx Tx) error {
+		failure = do(context.WithValue(ctx, isolated{s}, tx))
+		return nil
+	})
+	if failure != nil {
+		return failure
+	}
+	return err
+}
+
+// read runs do on one state of the database, unless decant has never written to it.
+func (s *store) read(ctx context.Context, do func(Tx) error) error {
+	return s.transact(ctx, Snapshot, func(tx Tx) error {
+		if exists, err := s.exists(ctx, tx); !exists {
+			return err
+		}
+		return do(tx)
+	})
+}
+
+func (s *store) exists(ctx context.Context, tx Tx) (bool, error) {
+	if s.created.Load() {
+		return true, nil
+	}
+	catalog, err := tx.Inspect(ctx, []string{s.layouts.table.Name})
+	if len(catalog) > 0 {
+		s.created.Store(true)
+	}
+	return len(catalog) > 0, err
+}
+
+// transact runs do in a transaction that is kept only if do succeeds.
+func (s *store) transact(ctx context.Context, access Access, do func(Tx) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if access != Snapshot && !s.writable() {
+		return errors.New("the target was opened for reading")
+	}
+	if tx, ok := ctx.Value(isolated{s}).(Tx); ok {
+		if access == Snapshot {
+			return do(tx)
+		}
+		return attempt(ctx, tx, func() error { return do(tx) })
+	}
+	if access != Snapshot && !s.created.Load() {
+		if err := s.run(ctx, Exclusive, func(tx Tx) error { return s.create(ctx, tx) }); err != nil {
+			return fmt.Errorf("create decant's own tables: %w", err)
+		}
+		s.created.Store(true)
+	}
+	return s.run(ctx, access, do)
+}
+
+func (s *store) run(ctx context.Context, access Access, do func(Tx) error) error {
+	tx, err := s.db.Begin(ctx, access)
+	if err == nil {
+		defer tx.Rollback()
+		if err = do(tx); err == nil {
+			err = tx.Commit(ctx)
+		}
+	}
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return err
+}
+
+// attempt runs do, and undoes it without ending the transaction if it fails.
+func attempt(ctx context.Context, tx Tx, do func() error) error {
+	if _, err := tx.Exec(ctx, "SAVEPOINT attempt"); err != nil {
+		return err
+	}
+	failure := do()
+	if failure != nil {
+		if _, err := tx.Exec(ctx, "ROLLBACK TO SAVEPOINT attempt"); err != nil {
+			return fault.Mark(fmt.Errorf("%s; undo that: %w", failure.Error(), err), fault.ErrTransient)
+		}
+	}
+	if _, err := tx.Exec(ctx, "RELEASE SAVEPOINT attempt"); err != nil {
+		return err
+	}
+	return failure
+}
+
+// create makes decant's own tables. The one whose presence stands for all comes last.
+func (s *store) create(ctx context.Context, tx Tx) error {
+	tables := []*Table{s.state.table, s.rejects.table, s.layouts.table}
+	catalog, err := tx.Inspect(ctx, tableNames(tables))
+	if err != nil {
+		return err
+	}
+	statements := append([]string(nil), s.traits.Setup...)
+	for _, t := range tables {
+		if catalog[t.Name] == nil {
+			statements = append(statements, createTable(s.db, t, true))
+		}
+	}
+	if err := execAll(ctx, tx, statements); err != nil {
+		return err
+	}
+	return s.layouts.put(ctx, tx, target.Entry{Key: formatKey, Value: []byte(strconv.Itoa(format))})
+}
+
+func execAll(ctx context.Context, tx Tx, statements []string) error {
+	for _, statement := range statements {
+		if _, err := tx.Exec(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func tableNames(tables []*Table) []string {
+	names := make([]string, len(tables))
+	for i, t := range tables {
+		names[i] = t.Name
+	}
+	return names
+}
+
+func (s *store) State(ctx context.Context, prefix string, visit func(target.Entry) error) error {
+	stored := func(visit func(target.Entry) error) error {
+		return s.read(ctx, func(tx Tx) error { return s.state.visit(ctx, tx, prefix, visit) })
+	}
+	if s.dry() {
+		return s.rehearsal.visit(prefix, stored, visit)
+	}
+	return stored(visit)
+}

@@ -1,0 +1,144 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/decant/decant/internal/row"
+	"github.com/decant/decant/internal/sqlstore"
+)
+
+type transaction struct {
+	dialect
+	conn *pgxpool.Conn
+	// byKey says that the settings of that name are in force.
+	byKey bool
+}
+
+// binaryForm asks for every parameter, or every result, in binary form.
+var binaryForm = []int16{1}
+
+func (tx *transaction) pg() *pgconn.PgConn { return tx.conn.Conn().PgConn() }
+
+func (tx *transaction) script(ctx context.Context, statements string) error {
+	return classify(tx.pg().Exec(ctx, statements).Close())
+}
+
+func (tx *transaction) Commit(ctx context.Context) error {
+	if tx.pg().TxStatus() == 'E' {
+		return errors.New("the transaction has failed")
+	}
+	return tx.script(ctx, "COMMIT")
+}
+
+func (tx *transaction) Rollback() {
+	if !tx.pg().IsClosed() && tx.pg().TxStatus() != 'I' {
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		defer cancel()
+		_ = tx.script(ctx, "ROLLBACK") // the pool closes a connection that is still in a transaction
+	}
+	tx.conn.Release()
+}
+
+func parameters(arguments []any) (values [][]byte, types []uint32) {
+	for _, argument := range arguments {
+		switch v := argument.(type) {
+		case string:
+			values, types = append(values, []byte(v)), append(types, text.oid)
+		case int64:
+			values, types = append(values, row.AppendInt(nil, v)), append(types, wireTypes[row.Int].oid)
+		case []byte:
+			values, types = append(values, v), append(types, wireTypes[row.Bytes].oid)
+		}
+	}
+	return values, types
+}
+
+func (tx *transaction) Exec(ctx context.Context, statement string, arguments ...any) (int64, error) {
+	values, types := parameters(arguments)
+	tag, err := tx.pg().ExecParams(ctx, statement, values, types, binaryForm, nil).Close()
+	return tag.RowsAffected(), classify(err)
+}
+
+func (tx *transaction) Query(ctx context.Context, query string, columns []sqlstore.Column, visit func(row.Row) error, arguments ...any) error {
+	values, types := parameters(arguments)
+	return results(tx.pg().ExecParams(ctx, query, values, types, binaryForm, binaryForm), columns, visit)
+}
+
+func results(reader *pgconn.ResultReader, columns []sqlstore.Column, visit func(row.Row) error) error {
+	var r []byte
+	var failure error
+	for failure == nil && reader.NextRow() {
+		r = r[:0]
+		for i, cell := range reader.Values() {
+			if cell != nil && columns[i].Array {
+				cell = arrayItems(cell)
+			}
+			r = row.AppendCell(r, cell)
+		}
+		failure = visit(r)
+	}
+	if _, err := reader.Close(); failure == nil {
+		return classify(err)
+	}
+	return failure
+}
+
+func (tx *transaction) table(t *sqlstore.Table) string { return tx.Traits().Table(t.Name) }
+
+func (tx *transaction) Insert(ctx context.Context, t *sqlstore.Table, rows *row.Buffer) error {
+	if !slices.ContainsFunc(t.Columns, func(c sqlstore.Column) bool { return !copyable(c) }) {
+		_, err := tx.pg().CopyFrom(ctx, newCopyStream(t.Columns, rows), "COPY "+tx.table(t)+" ("+sqlstore.Names(t.Columns)+") FROM STDIN (FORMAT binary)")
+		return classify(err)
+	}
+	return tx.insertArrays(ctx, t, rows, "")
+}
+
+func (tx *transaction) Upsert(ctx context.Context, t *sqlstore.Table, rows *row.Buffer) error {
+	return tx.insertArrays(ctx, t, rows, t.OnConflict())
+}
+
+func (tx *transaction) insertArrays(ctx context.Context, t *sqlstore.Table, rows *row.Buffer, onConflict string) error {
+	statement := "INSERT INTO " + tx.table(t) + " (" + sqlstore.Names(t.Columns) + ") " + unnest(t.Columns) + onConflict
+	_, err := tx.pg().ExecParams(ctx, statement, transpose(t.Columns, rows), nil, binaryForm, nil).Close()
+	return classify(err)
+}
+
+// unnest returns a query for the rows that transpose has turned into parameters. The calls run in step.
+func unnest(columns []sqlstore.Column) string {
+	calls := make([]string, len(columns))
+	for i, c := range columns {
+		calls[i] = fmt.Sprintf("unnest($%d::%s[])::%s", i+1, parameterType(c).name, arrayOf(c, native(c)))
+	}
+	return "SELECT " + strings.Join(calls, ", ")
+}
+
+// keyed runs a statement on the rows that have one of the keys.
+func (tx *transaction) keyed(ctx context.Context, head string, by []sqlstore.Column, keys *row.Buffer, columns []sqlstore.Column, visit func(row.Row) error) error {
+	if !tx.byKey {
+		if err := tx.script(ctx, byKey); err != nil {
+			return err
+		}
+		tx.byKey = true
+	}
+	condition := "(" + sqlstore.Names(by) + ") IN (" + unnest(by) + ")"
+	if len(by) == 1 {
+		condition = fmt.Sprintf("%s = ANY($1::%s[]::%s[])", sqlstore.Names(by), parameterType(by[0]).name, native(by[0]))
+	}
+	return results(tx.pg().ExecParams(ctx, head+" WHERE "+condition, transpose(by, keys), nil, binaryForm, binaryForm), columns, visit)
+}
+
+func (tx *transaction) Select(ctx context.Context, t *sqlstore.Table, by []int, keys *row.Buffer, visit func(row.Row) error) error {
+	return tx.keyed(ctx, sqlstore.SelectFrom(tx, t.Name, t.Columns), t.At(by), keys, t.Columns, visit)
+}
+
+func (tx *transaction) Delete(ctx context.Context, t *sqlstore.Table, by []int, keys *row.Buffer) error {
+	return tx.keyed(ctx, "DELETE FROM "+tx.table(t), t.At(by), keys, nil, nil)
+}

@@ -1,0 +1,130 @@
+package sqlite
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/ncruces/go-sqlite3"
+
+	"github.com/decant/decant/internal/row"
+	"github.com/decant/decant/internal/shred"
+	"github.com/decant/decant/internal/sqlstore"
+	"github.com/decant/decant/mapping"
+)
+
+// texts returns the rows of a query with a number of columns, as text.
+func (tx *transaction) texts(ctx context.Context, width int, query string, arguments ...any) (rows [][]string, err error) {
+	err = tx.Query(ctx, query, make([]sqlstore.Column, width), func(r row.Row) error {
+		var texts []string
+		for _, cell := range r.Split(nil) {
+			texts = append(texts, string(cell))
+		}
+		rows = append(rows, texts)
+		return nil
+	}, arguments...)
+	return rows, err
+}
+
+func (tx *transaction) Inspect(ctx context.Context, names []string) (sqlstore.Catalog, error) {
+	catalog := sqlstore.Catalog{}
+	for _, name := range names {
+		// The object itself comes first, and then the indexes and triggers on it.
+		objects, err := tx.texts(ctx, 2, `SELECT type, sql FROM sqlite_schema WHERE sql IS NOT NULL
+			AND (tbl_name = ?1 COLLATE NOCASE OR type = 'index' AND name = ?1 COLLATE NOCASE) ORDER BY type IN ('index', 'trigger')`, name)
+		switch {
+		case err != nil:
+			return nil, err
+		case objects == nil:
+		case objects[0][0] != "table":
+			catalog[name] = &sqlstore.Existing{Other: objects[0][0]}
+		default:
+			if catalog[name], err = tx.inspectTable(ctx, name, objects); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return catalog, nil
+}
+
+func (tx *transaction) inspectTable(ctx context.Context, name string, objects [][]string) (*sqlstore.Existing, error) {
+	e := new(sqlstore.Existing)
+	for _, object := range objects {
+		e.Definitions = append(e.Definitions, object[1])
+	}
+	columns, err := tx.texts(ctx, 3, "SELECT name, type, pk FROM pragma_table_info(?)", name)
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range columns {
+		_, collation, _, _, _, err := tx.TableColumnMetadata("main", name, c[0])
+		if err != nil {
+			return nil, err
+		}
+		storage := shred.Storage{SQLType: c[1], Holds: holds(c[1])}
+		e.Columns = append(e.Columns, sqlstore.ExistingColumn{Name: c[0], Storage: storage, Definition: c[1] + " COLLATE " + sqlstore.Quote(collation)})
+		if c[2] != "0" {
+			e.Key = append(e.Key, c[0])
+		}
+	}
+	indexes, err := tx.texts(ctx, 1, `SELECT group_concat(coalesce(c.name, ''), char(0)) FROM pragma_index_list(?) i, pragma_index_info(i.name) c
+		WHERE i."unique" AND NOT i.partial GROUP BY i.name`, name)
+	for _, index := range indexes {
+		e.Uniques = append(e.Uniques, strings.Split(index[0], "\x00"))
+	}
+	if e.Key != nil {
+		e.Uniques = append(e.Uniques, e.Key) // an INTEGER key has no index
+	}
+	return e, err
+}
+
+// holds lists the types that the affinity of a declared type leaves unchanged.
+func holds(declared string) []mapping.Type {
+	has := func(parts ...string) bool {
+		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(strings.ToUpper(declared), part) })
+	}
+	// These never look like numbers.
+	always := []mapping.Type{mapping.Timestamp, mapping.Date, mapping.UUID, mapping.Bytes}
+	switch {
+	case has("INT"):
+		return append([]mapping.Type{mapping.Bigint, mapping.Boolean}, always...)
+	case has("CHAR", "CLOB", "TEXT"):
+		return append([]mapping.Type{mapping.Text, mapping.Decimal, mapping.JSON}, always...)
+	case has("BLOB"):
+		return append([]mapping.Type{mapping.Text, mapping.Decimal, mapping.JSON, mapping.Bigint, mapping.Double, mapping.Boolean}, always...)
+	case has("REAL", "FLOA", "DOUB"):
+		return append([]mapping.Type{mapping.Double}, always...)
+	}
+	return append([]mapping.Type{mapping.Double, mapping.Bigint, mapping.Boolean, mapping.JSON}, always...)
+}
+
+// Obstacles finds what reads a table or column that is to be dropped. A rebuilt table keeps all that is on it.
+func (tx *transaction) Obstacles(ctx context.Context, change sqlstore.Change) ([]string, error) {
+	if change.Retyping != nil {
+		return nil, nil
+	}
+	indexes, err := tx.texts(ctx, 1, `SELECT 'index ' || i.name FROM pragma_index_list(?) i, pragma_index_info(i.name) c
+		WHERE i.origin = 'c' AND c.name = ? COLLATE NOCASE`, change.Table, change.Column)
+	if err != nil {
+		return nil, err
+	}
+	views, err := tx.texts(ctx, 1, "SELECT name FROM sqlite_schema WHERE type = 'view'")
+	obstacles := slices.Concat(indexes...)
+	for _, view := range slices.Concat(views...) {
+		if tx.reads(view, change) {
+			obstacles = append(obstacles, "view "+view)
+		}
+	}
+	return obstacles, err
+}
+
+// reads asks SQLite's compiler whether a view uses what is to be changed. A view that is already broken does not.
+func (tx *transaction) reads(view string, change sqlstore.Change) (reads bool) {
+	_ = tx.SetAuthorizer(func(action sqlite3.AuthorizerActionCode, table, column, _, _ string) sqlite3.AuthorizerReturnCode {
+		reads = reads || action == sqlite3.AUTH_READ && strings.EqualFold(table, change.Table) && (change.Column == "" || strings.EqualFold(column, change.Column))
+		return sqlite3.AUTH_OK
+	})
+	defer func() { _ = tx.SetAuthorizer(nil) }()
+	stmt, _, err := tx.Prepare("SELECT * FROM " + sqlstore.Quote(view))
+	return err == nil && stmt.Close() == nil && reads
+}
