@@ -40,6 +40,9 @@ type Options struct {
 	Mode Mode
 	// Adopt allows filling tables that decant did not create.
 	Adopt bool
+	// Own, with Adopt, makes those tables decant's own: all their rows are then mirrored or removed, and their
+	// columns may be retyped and dropped.
+	Own bool
 	// AllowDrop allows a changed mapping to remove columns and tables that decant created.
 	AllowDrop bool
 	// Functions are available to the mapping's expressions.

@@ -64,7 +64,9 @@ type edits struct {
 	replaced int
 }
 
-func newEdits() edits { return edits{removals: new(row.Buffer), inserts: new(row.Buffer), updates: new(row.Buffer)} }
+func newEdits() edits {
+	return edits{removals: new(row.Buffer), inserts: new(row.Buffer), updates: new(row.Buffer)}
+}
 
 func (t *storedTable) edits(stored, wanted *row.Buffer) edits {
 	e, ownKey := newEdits(), t.OwnKey()

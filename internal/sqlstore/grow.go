@@ -1,7 +1,9 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -174,7 +176,10 @@ func (c *collection) settle(ctx context.Context, whole *shape.Shape) error {
 	} else if refill {
 		return target.ErrRefill
 	}
-	if err := c.buildKeys(ctx); err != nil {
+	if err := c.buildKeys(ctx); errors.Is(err, ErrDuplicate) {
+		// A scan can meet a key twice when its document is deleted and inserted again meanwhile.
+		return cmp.Or(c.Advance(ctx, target.Step{Kind: target.Empty}), target.ErrRefill)
+	} else if err != nil {
 		return err
 	}
 	return c.amend(ctx, func(r *record) { r.Settled = true })

@@ -120,7 +120,9 @@ func (p proposal) previous() *layout.Layout {
 	return p.from.Layout
 }
 
-func (p proposal) idle() bool { return p.from != nil && p.migration.empty() && sameJSON(p.record, p.from.record) }
+func (p proposal) idle() bool {
+	return p.from != nil && p.migration.empty() && sameJSON(p.record, p.from.record)
+}
 
 func sameJSON[T any](a, b T) bool {
 	x, errX := json.Marshal(a)

@@ -37,7 +37,9 @@ func List[T any](items []T, text func(T) string) string {
 }
 
 // Names lists the quoted names of columns.
-func Names(columns []Column) string { return List(columns, func(c Column) string { return Quote(c.Name) }) }
+func Names(columns []Column) string {
+	return List(columns, func(c Column) string { return Quote(c.Name) })
+}
 
 // At returns the columns at some positions.
 func (t *Table) At(positions []int) []Column {

@@ -26,7 +26,9 @@ const (
 
 func stashPrefix(collection string) string { return fmt.Sprintf("stash/%s/", digest(collection, nil)) }
 
-func stashKey(collection string, n int) string { return fmt.Sprintf("%s%010d", stashPrefix(collection), n) }
+func stashKey(collection string, n int) string {
+	return fmt.Sprintf("%s%010d", stashPrefix(collection), n)
+}
 
 // stasher fills the stash of one collection.
 type stasher struct {

@@ -144,7 +144,9 @@ func insert(t *sqlstore.Table) string {
 
 func marks(n int) string { return strings.Repeat(", ?", n)[2:] }
 
-func matching(by []sqlstore.Column) string { return " WHERE (" + sqlstore.Names(by) + ") = (" + marks(len(by)) + ")" }
+func matching(by []sqlstore.Column) string {
+	return " WHERE (" + sqlstore.Names(by) + ") = (" + marks(len(by)) + ")"
+}
 
 func (tx *transaction) Insert(_ context.Context, t *sqlstore.Table, rows *row.Buffer) error {
 	return tx.each(insert(t), t.Columns, rows, nil, nil)
