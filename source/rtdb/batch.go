@@ -16,7 +16,7 @@ const (
 	// valueField holds a child that is a scalar or an array.
 	valueField = "value"
 	// ownIDField is the new name of a child's own _id. No key can hold a #, so it is free.
-	ownIDField = "_id#"
+	ownIDField = "_id#own"
 	// Documents are cut from blocks, which grow between these sizes.
 	minBlockBytes = 4 << 10
 	maxBlockBytes = 256 << 10

@@ -27,7 +27,7 @@ func TestDocuments(t *testing.T) {
 		"deep path":              {`{"a": {"b c+": {"k": {"n": 1}}, "z": 1}}`, "/a/b c+/", []string{`b c+ {"_id":"k","n":1}`}},
 		"root as a collection":   {`{"a": {"n": 1}, "b": 2}`, ".", []string{`root {"_id":"a","n":1}`, `root {"_id":"b","value":2}`}},
 		"scalar root":            {`7`, ".", []string{`root {"_id":"root","value":7}`}},
-		"own _id":                {`{"c": {"k": {"_id": 5}}}`, "", []string{`c {"_id":"k","_id#":5}`}},
+		"own _id":                {`{"c": {"k": {"_id": 5}}}`, "", []string{`c {"_id":"k","_id#own":5}`}},
 		"nested arrays": {
 			`{"c": {"k": {"t": {"1": "b", "0": "a"}, "holes": {"1": 1, "3": 3}, "sparse": {"9": 1}}, "l": [1]}}`, "",
 			[]string{`c {"_id":"k","holes":[null,1,null,3],"sparse":{"9":1},"t":["a","b"]}`, `c {"_id":"l","value":[1]}`},
