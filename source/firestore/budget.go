@@ -79,6 +79,7 @@ func (b *limited) Settle(_ context.Context, granted, used int64) error {
 func (s *Source) spend(ctx context.Context, want int64, request func(ctx context.Context, granted int64) (used int64, err error)) error {
 	granted, err := s.options.Budget.Reserve(ctx, want)
 	if err != nil {
+		s.locked(func() { s.round.spent = s.round.spent || errors.Is(err, ErrBudget) })
 		return err
 	}
 	streamCtx, endStream := context.WithCancel(ctx)

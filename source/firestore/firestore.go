@@ -33,7 +33,7 @@ type Options struct {
 	PageSize int
 	// Snapshot reads every document as it was when the run, or the one that it resumes, began.
 	Snapshot bool
-	// Restart forgets what an unfinished run noted.
+	// Restart makes the first run forget what an unfinished run noted.
 	Restart bool
 	// Path keeps to the documents at or below this document or collection.
 	Path string
@@ -118,7 +118,7 @@ func Open(ctx context.Context, address string, options Options) (*Source, error)
 		return nil, fault.Unavailable("open %s: %w", database, err)
 	}
 	s.client = pb.NewFirestoreClient(readOnly{s.conn, database})
-	s.Recall(nil)
+	s.recall(nil)
 	return s, nil
 }
 

@@ -47,9 +47,9 @@ type round struct {
 	roots  []string
 	counts map[string]Count
 	// listed is nil until Catalog has succeeded.
-	listed map[string]bool
-	grew   bool
-	scopes map[string]scope
+	listed      map[string]bool
+	grew, spent bool
+	scopes      map[string]scope
 }
 
 // Findings is what a run learned besides the documents.
@@ -61,6 +61,8 @@ type Findings struct {
 	Mixed    bool
 	// Grew says that a scan met a collection which the catalog lacked. The next run lists it.
 	Grew bool
+	// BudgetReached says that a request was left out, or cut short, for lack of reads.
+	BudgetReached bool
 	// Counts holds the answers of Count.
 	Counts map[string]Count
 	// Outside counts, by collection, the documents that a scan of another with the same id had to pay for.
@@ -87,7 +89,7 @@ func (s *Source) Findings() Findings {
 		others[collection] = maps.Clone(counts)
 	}
 	out := Findings{
-		Roots: slices.Clone(s.round.roots), Grew: s.round.grew, Counts: maps.Clone(s.round.counts),
+		Roots: slices.Clone(s.round.roots), Grew: s.round.grew, BudgetReached: s.round.spent, Counts: maps.Clone(s.round.counts),
 		Outside: maps.Clone(job.Outside), OtherParents: others,
 	}
 	if s.options.Snapshot {
@@ -100,11 +102,16 @@ func (s *Source) Findings() Findings {
 func (s *Source) Recall(stored []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.recall(stored)
+	s.options.Restart = false
+}
+
+func (s *Source) recall(stored []byte) {
 	asked := digest(s.options.Path, s.options.Only, s.options.Declared)
 	// What this process has met stays known, since a run that only reads stores no note.
 	next := note{Known: map[string]bool{}}
 	maps.Copy(next.Known, s.note.Known)
-	if json.Unmarshal(stored, &next) != nil || next.Job == nil || s.options.Restart && !s.round.grew {
+	if json.Unmarshal(stored, &next) != nil || next.Job == nil || s.options.Restart {
 		next.Job = &job{Scope: asked}
 	}
 	if next.Job.Scope != asked {

@@ -3,6 +3,7 @@ package firestore
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -220,7 +221,9 @@ func (s *Source) Count(ctx context.Context, selection source.Selection) (int64, 
 			break
 		}
 	}
-	s.locked(func() { s.round.counts[scope.collection] = total })
+	s.locked(func() {
+		s.round.counts[scope.collection], s.round.spent = total, s.round.spent || errors.Is(err, ErrBudget)
+	})
 	return total.Documents, err
 }
 

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -38,9 +37,13 @@ type state struct {
 }
 
 type entry struct {
-	Value   []byte `json:"value"`
+	Value []byte `json:"value,omitempty"`
+	// File holds a large value instead, so that later commits need not write it again.
+	File    string `json:"file,omitempty"`
 	Version int64  `json:"version"`
 }
+
+const largeEntry = 4 << 10
 
 // stored describes one collection.
 type stored struct {
@@ -142,19 +145,41 @@ func (s *store) State(ctx context.Context, prefix string, visit func(target.Entr
 		return err
 	}
 	for key, e := range st.Entries {
-		if strings.HasPrefix(key, prefix) {
-			if err := visit(target.Entry{Key: key, Value: bytes.Clone(e.Value), Version: e.Version}); err != nil {
-				return err
-			}
+		if !strings.HasPrefix(key, prefix) {
+			continue
+		}
+		value, err := s.value(e)
+		if err != nil {
+			return err
+		}
+		if err := visit(target.Entry{Key: key, Value: value, Version: e.Version}); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
+func (s *store) value(e entry) ([]byte, error) {
+	if e.File == "" {
+		return append([]byte{}, e.Value...), nil
+	}
+	// Until its commit is carried out, the file is still staged.
+	value, err := s.root.read(stagedFile(e.File))
+	if value == nil && err == nil {
+		value, err = s.root.read(entryFile(e.File))
+	}
+	if value == nil && err == nil {
+		return nil, fault.Mark(fmt.Errorf("the state of %s changed while it was read; try again", s.root), fault.ErrTransient)
+	}
+	return value, err
+}
+
+func entryFile(name string) string { return stateDir + "/entries/" + name }
+
 // Commit implements target.Store.
 func (s *store) Commit(ctx context.Context, batch target.Batch) (target.Result, error) {
 	return s.update(ctx, func(tx *transaction) error {
-		if err := tx.state.put(batch); err != nil {
+		if err := tx.putEntries(batch); err != nil {
 			return err
 		}
 		for _, w := range batch.Writes {
@@ -170,21 +195,33 @@ func (s *store) Commit(ctx context.Context, batch target.Batch) (target.Result, 
 	})
 }
 
-func (st *state) put(batch target.Batch) error {
-	maps.DeleteFunc(st.Entries, func(key string, _ entry) bool {
-		return slices.ContainsFunc(batch.Forget, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
-	})
+func (tx *transaction) putEntries(batch target.Batch) error {
+	for key := range tx.state.Entries {
+		if slices.ContainsFunc(batch.Forget, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
+			tx.dropEntry(key)
+		}
+	}
 	for _, e := range batch.State {
-		switch version := st.Entries[e.Key].Version; {
-		case e.Version != target.AnyVersion && e.Version != version:
+		version := tx.state.Entries[e.Key].Version
+		if e.Version != target.AnyVersion && e.Version != version {
 			return target.ErrConflict
-		case e.Value == nil:
-			delete(st.Entries, e.Key)
-		default:
-			st.Entries[e.Key] = entry{e.Value, version + 1}
+		}
+		tx.dropEntry(e.Key)
+		if name := tx.nextStaged(); len(e.Value) > largeEntry && tx.writes() {
+			tx.replace(entryFile(name), e.Value)
+			tx.state.Entries[e.Key] = entry{File: name, Version: version + 1}
+		} else if e.Value != nil {
+			tx.state.Entries[e.Key] = entry{Value: e.Value, Version: version + 1}
 		}
 	}
 	return nil
+}
+
+func (tx *transaction) dropEntry(key string) {
+	if file := tx.state.Entries[key].File; file != "" {
+		tx.remove(entryFile(file))
+	}
+	delete(tx.state.Entries, key)
 }
 
 // isolation is the key under which a context says that it holds a store's lock.

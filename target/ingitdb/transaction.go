@@ -109,7 +109,7 @@ func (tx *transaction) replace(file string, text []byte) {
 	if !tx.writes() {
 		return
 	}
-	c := &change{File: file, Staged: strconv.FormatInt(tx.state.Generation, 10) + "-" + strconv.Itoa(tx.staged), text: text}
+	c := &change{File: file, Staged: tx.nextStaged(), text: text}
 	tx.changes[file], tx.unstaged, tx.staged = c, append(tx.unstaged, c), tx.staged+1
 	if tx.held += len(text); tx.held > heldBytes {
 		tx.err = errors.Join(tx.err, tx.stage())
@@ -120,6 +120,11 @@ func (tx *transaction) remove(file string) {
 	if tx.changes[file] != nil || tx.root.has(file) {
 		tx.changes[file] = &change{File: file}
 	}
+}
+
+// nextStaged returns the name under which the next file is staged. No other commit uses it.
+func (tx *transaction) nextStaged() string {
+	return strconv.FormatInt(tx.state.Generation, 10) + "-" + strconv.Itoa(tx.staged)
 }
 
 func stagedFile(name string) string { return stagedDir + "/" + name }
