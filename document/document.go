@@ -33,7 +33,10 @@ func (d Document) Cursor() Cursor {
 // Fields yields each field's name and value in stored order.
 func (d Document) Fields() iter.Seq2[[]byte, Value] {
 	return func(yield func([]byte, Value) bool) {
-		for c := d.Cursor(); c.Next() && yield(c.Name, c.Value); { //nolint:revive // the condition does the work
+		for c := d.Cursor(); c.Next(); {
+			if !yield(c.Name, c.Value) {
+				return
+			}
 		}
 	}
 }

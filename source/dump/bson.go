@@ -89,7 +89,7 @@ func (r *bsonReader) next(dst []byte) (document.Document, error) {
 func readFrame(r io.Reader, dst []byte) (document.Document, int64, error) {
 	dst = slices.Grow(dst, lengthSize)[:lengthSize]
 	if n, err := io.ReadFull(r, dst); err != nil {
-		if n == 0 && err == io.EOF { //nolint:errorlint // only this one is a clean end
+		if n == 0 && err == io.EOF {
 			return nil, 0, err
 		}
 		return nil, 0, cutOr(err)

@@ -71,12 +71,12 @@ func FuzzBSONReader(f *testing.F) {
 func interleaved(t testing.TB, documents []document.Document) []byte {
 	const end = "\xff\xff\xff\xff"
 	header := parse(t, `{"db": "d", "collection": "c"}`)[0]
-	archive := archiveMagic + joined(document.New(), header) + end
+	archive := []byte(archiveMagic + joined(document.New(), header) + end)
 	for _, d := range documents {
-		archive += joined(header, d) + end
+		archive = append(archive, joined(header, d)+end...)
 	}
 	sum := crc64.Checksum([]byte(joined(documents...)), crc64.MakeTable(crc64.ECMA))
-	return []byte(archive + joined(header.Prepend("EOF", document.NewBool(true)).Prepend("CRC", document.NewInt(int64(sum)))) + end)
+	return append(archive, joined(header.Prepend("EOF", document.NewBool(true)).Prepend("CRC", document.NewInt(int64(sum))))+end...)
 }
 
 func TestArchiveWithACollectionInManyBlocks(t *testing.T) {

@@ -11,6 +11,8 @@ import (
 
 	"github.com/zeebo/xxh3"
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
 
 	"github.com/decant/decant/document"
 	"github.com/decant/decant/source"
@@ -31,6 +33,8 @@ type listing struct {
 	ordered bool
 	// heap says that its records are numbered in the order of insertion, and stay until they are deleted.
 	heap bool
+	// listedAt is a position at which all this held, or zero on a standalone server.
+	listedAt source.Position
 }
 
 func newListing(d document.Document) listing {
@@ -55,10 +59,19 @@ func text(v document.Value) string {
 	return string(v.Text())
 }
 
+// list asks the primary where there is one, since a secondary may not know of a new collection yet.
 func (s *Source) list(ctx context.Context, filter bson.D) (listings []listing, err error) {
-	err = s.each(ctx, bson.D{{Key: "listCollections", Value: 1}, {Key: "filter", Value: filter}}, func(d document.Document) bool {
-		listings = append(listings, newListing(d))
-		return true
+	primary := *s
+	primary.preference = readpref.PrimaryPreferred()
+	err = s.db.Client().UseSession(ctx, func(ctx context.Context) error {
+		return primary.each(ctx, bson.D{{Key: "listCollections", Value: 1}, {Key: "filter", Value: filter}}, func(d document.Document) bool {
+			l := newListing(d)
+			if at := mongo.SessionFromContext(ctx).OperationTime(); at != nil {
+				l.listedAt = source.Position(at.T)<<32 + source.Position(at.I) + 1
+			}
+			listings = append(listings, l)
+			return true
+		})
 	})
 	return listings, err
 }

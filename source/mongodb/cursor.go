@@ -81,10 +81,11 @@ func (c *cursor) reply(ctx context.Context, dst []document.Document, count int) 
 func (c *cursor) page(ctx context.Context, limit int) (page []document.Document, err error) {
 	limit = min(limit, maxReplyBytes)
 	for filled := 0; filled <= limit/2 && !c.done(); {
-		count, size := firstReply, 0
+		count := firstReply
 		if c.documentSize > 0 {
 			count = max(1, (limit-limit/16-filled)/c.documentSize)
 		}
+		var size int
 		if page, size, err = c.reply(ctx, page, count); err != nil {
 			return nil, err
 		}

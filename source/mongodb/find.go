@@ -42,7 +42,8 @@ func (s *Source) findConcern(ctx context.Context, find source.Find) (bson.E, err
 	if find.At != 0 {
 		return snapshot(find.At), nil
 	}
-	return s.majority(ctx, find.After)
+	after, err := s.orNow(ctx, find.After)
+	return majority(after), err
 }
 
 func queryLength(keys []document.Key) int {

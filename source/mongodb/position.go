@@ -78,16 +78,21 @@ func (s *Source) clusterNow(ctx context.Context) (now source.Position, err error
 	return now, err
 }
 
-// majority returns the read concern that sees every change before a position, or before now if that is zero.
-func (s *Source) majority(ctx context.Context, after source.Position) (concern bson.E, err error) {
-	if after == 0 {
-		after, err = s.now(ctx)
+// orNow returns a position, or the present one in place of zero.
+func (s *Source) orNow(ctx context.Context, p source.Position) (source.Position, error) {
+	if p != 0 && s.server.replicated() {
+		return p, nil
 	}
+	return s.now(ctx)
+}
+
+// majority returns the read concern that sees every change before a position, and none that may be rolled back.
+func majority(after source.Position) bson.E {
 	fields := doc("level", "majority")
-	if after != 0 && s.server.replicated() {
+	if after != 0 {
 		fields = append(fields, bson.E{Key: "afterClusterTime", Value: timestamp(after - 1)})
 	}
-	return bson.E{Key: "readConcern", Value: fields}, err
+	return bson.E{Key: "readConcern", Value: fields}
 }
 
 func snapshot(at source.Position) bson.E {

@@ -35,9 +35,12 @@ func (sc *scanner) read(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if sc.concern, err = sc.majority(ctx, sc.After); err != nil {
+	after, err := sc.orNow(ctx, sc.After)
+	if err != nil {
 		return err
 	}
+	// A member that lags must not serve the collection that this one replaced.
+	sc.concern = majority(max(after, collection.listedAt))
 	switch {
 	case !collection.ordered:
 		err = sc.unordered(ctx)
