@@ -172,8 +172,9 @@ func readDate(v, _ Value) (Value, bool) {
 		ms, ok := v.WholeNumber()
 		return Value{DateTime, NewInt(ms).Data}, ok
 	}
+	text := strings.Replace(string(v.Text()), " ", "T", 1) // RFC 3339 allows a space between date and time
 	for _, layout := range [...]string{time.RFC3339, "2006-01-02T15:04:05Z0700", time.DateOnly} {
-		if t, err := time.Parse(layout, string(v.Text())); err == nil {
+		if t, err := time.Parse(layout, text); err == nil {
 			if t.Nanosecond()%1000 != 0 {
 				return Value{}, true // finer than any column: keep the text
 			}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -83,9 +84,31 @@ func (r *jsonReader) next(dst []byte) (document.Document, error) {
 // flaw leaves out the path that the tokenizer reports, since names can be data.
 func (r *jsonReader) flaw(err error) flaw {
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return flaw{r.base + syntax.ByteOffset, cutOr(syntax.Err)}
+		return flaw{r.base + syntax.ByteOffset, r.cause(syntax)}
 	}
 	return flaw{r.place().Offset, cutOr(err)}
+}
+
+// habits are what other tools and people write as if it were JSON.
+var habits = []struct {
+	start *regexp.Regexp
+	cause string
+}{
+	{regexp.MustCompile(`^\+?(NaN|Infinity)`), `JSON has no NaN or Infinity, which Extended JSON writes as {"$numberDouble": "NaN"}`},
+	{regexp.MustCompile(`^[A-Z]\w+\(`), `JSON has none of the shell's calls, such as ObjectId(...), which Extended JSON writes as {"$oid": ...}`},
+	{regexp.MustCompile(`^(//|/\*|#)`), "JSON has no comments"},
+	{regexp.MustCompile(`^,\s*[]}]`), "JSON allows no comma after the last item"},
+}
+
+func (r *jsonReader) cause(syntax *jsontext.SyntacticError) error {
+	unread := r.values.UnreadBuffer()
+	rest := unread[min(max(syntax.ByteOffset-r.values.InputOffset(), 0), int64(len(unread))):]
+	for _, habit := range habits {
+		if habit.start.Match(rest) {
+			return errors.New(habit.cause)
+		}
+	}
+	return cutOr(syntax.Err)
 }
 
 // jsonFile is a jsonReader that tells flaws by line.
