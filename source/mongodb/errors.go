@@ -11,6 +11,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver"
+	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/topology"
 
 	"github.com/decant/decant/fault"
 	"github.com/decant/decant/source"
@@ -68,7 +69,7 @@ func (s *Source) explain(ctx context.Context, action string, err error) error {
 	case errors.Is(err, source.ErrCursorLost), errors.Is(err, mongo.ErrClientDisconnected):
 		return fmt.Errorf("%s: %w", action, err)
 	case e.Code == 0:
-		return fault.Mark(fmt.Errorf("%s: %w", action, err), fault.ErrTransient)
+		return fault.Mark(fmt.Errorf("%s: %w", action, plainly(err)), fault.ErrTransient)
 	case e.Code == codeUnauthorized:
 		return fault.Unavailable("%s: not authorized; put in the address a user that has the role read on %q", action, s.db.Name())
 	case e.Code == codeAuthenticationFailed:
@@ -78,6 +79,20 @@ func (s *Source) explain(ctx context.Context, action string, err error) error {
 		return fmt.Errorf("%s: MongoDB answered %s; the server's log has the details", action, name)
 	}
 	return fault.Mark(fmt.Errorf("%s: MongoDB answered %s", action, name), fault.ErrTransient)
+}
+
+// plainly replaces the driver's account of the whole deployment, when it finds no server, with the first cause in it.
+func plainly(err error) error {
+	selection, ok := errors.AsType[topology.ServerSelectionError](err)
+	if !ok {
+		return err
+	}
+	for _, server := range selection.Desc.Servers {
+		if server.LastError != nil {
+			return fmt.Errorf("no suitable server answers: %w", server.LastError)
+		}
+	}
+	return errors.New("no suitable server answers, or the replica set has no primary")
 }
 
 // explainRead is explain for a read of a selection, which may have failed for its query.
@@ -100,7 +115,7 @@ func (s *Source) openError(ctx context.Context, err error) error {
 	action := "open MongoDB at " + strings.Join(s.hosts, ",")
 	if answer(err).Code == 0 {
 		err = fmt.Errorf("%w; check that the server runs there, and add ?directConnection=true to the address "+
-			"if its replica set goes by host names that this machine cannot reach", err)
+			"if its replica set goes by host names that this machine cannot reach", plainly(err))
 	}
 	return fault.Mark(s.explain(ctx, action, err), fault.ErrUnavailable)
 }

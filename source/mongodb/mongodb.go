@@ -3,6 +3,7 @@
 package mongodb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,12 +64,16 @@ func (s server) sharded() bool    { return s.Message == "isdbgrid" }
 func (s server) replicated() bool { return s.SetName != "" || s.sharded() }
 
 // Open connects to the database that a mongodb:// or mongodb+srv:// address names.
-func Open(ctx context.Context, uri string) (*Source, error) {
+func Open(ctx context.Context, uri string) (*Source, error) { return OpenDatabase(ctx, uri, "") }
+
+// OpenDatabase is Open for another database than the address names, unless that is empty. The one in the address
+// is still where the user logs in.
+func OpenDatabase(ctx context.Context, uri, database string) (*Source, error) {
 	address, err := connstring.ParseAndValidate(uri)
 	if err != nil {
 		return nil, addressError(err)
 	}
-	if address.Database == "" {
+	if database = cmp.Or(database, address.Database); database == "" {
 		return nil, fault.Usage("the MongoDB address names no database; write it as mongodb://HOST/DATABASE")
 	}
 	settings := options.Client().SetAppName("decant").SetServerSelectionTimeout(selectionTimeout).ApplyURI(uri)
@@ -76,7 +81,7 @@ func Open(ctx context.Context, uri string) (*Source, error) {
 	if err != nil {
 		return nil, addressError(err)
 	}
-	s := &Source{db: client.Database(address.Database), preference: settings.ReadPreference, hosts: address.Hosts, sizes: defaultSizes}
+	s := &Source{db: client.Database(database), preference: settings.ReadPreference, hosts: address.Hosts, sizes: defaultSizes}
 	if s.preference == nil {
 		s.preference = readpref.Primary()
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/decant/decant/document"
 	"github.com/decant/decant/fault"
 	"github.com/decant/decant/internal/testserver"
 	"github.com/decant/decant/source"
@@ -122,5 +123,19 @@ func TestIdentity(t *testing.T) {
 	}
 	if stranger := identity(testserver.SharedMongo(t).URL(b.db.Name())); root.Same(stranger) || reader.Same(stranger) {
 		t.Errorf("another replica set passes for the same: %+v", stranger)
+	}
+}
+
+func TestLatestOfAnotherDatabaseThanTheAddressNames(t *testing.T) {
+	b := newBench(t, testserver.SharedMongo(t))
+	b.insert("c", "3", "1", "2")
+	b.run(`{"create": "v", "viewOn": "c", "pipeline": []}`)
+	s, err := OpenDatabase(t.Context(), testserver.SharedMongo(t).URL("admin"), b.db.Name())
+	must(t, err)
+	defer s.Close()
+	for name, want := range map[string][]string{"c": {"2", "1"}, "v": {"3", "1"}} {
+		var got []document.Document
+		must(t, s.Latest(t.Context(), b.selection(name).Collection, 2, func(d document.Document) { got = append(got, d) }))
+		b.expectIDs(got, want...)
 	}
 }

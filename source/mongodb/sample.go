@@ -81,3 +81,22 @@ func (s *Source) sample(ctx context.Context, selection source.Selection, limit i
 	first := findCommand(collection.name, both(selection.Query), bson.E{Key: "limit", Value: limit})
 	return size, s.each(ctx, first, take)
 }
+
+// Latest visits up to limit documents from the end of a collection's natural order, or from the start of a view.
+func (s *Source) Latest(ctx context.Context, c source.Collection, limit int, visit func(document.Document)) error {
+	collection, err := s.describe(ctx, c)
+	if err == nil && limit > 0 {
+		command := findCommand(c.Name, bson.D{}, bson.E{Key: "limit", Value: limit})
+		if collection.stored {
+			command = append(command, bson.E{Key: "hint", Value: doc("$natural", -1)})
+		}
+		err = s.each(ctx, command, func(d document.Document) bool {
+			visit(d)
+			return true
+		})
+	}
+	if err != nil {
+		return s.explainRead(ctx, source.Selection{Collection: c}, err)
+	}
+	return nil
+}
