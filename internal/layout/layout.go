@@ -44,7 +44,8 @@ type Table struct {
 	Columns   []Column          `json:"columns"`
 	Children  []*Table          `json:"children,omitempty"`
 	Inferred  bool              `json:"inferred,omitempty"`
-	// Adopted says that someone else made the table.
+	// Adopted says that someone else made the table and still owns it; Taken, that decant has taken it over.
+	Taken   bool          `json:"taken,omitempty"`
 	Adopted bool          `json:"adopted,omitempty"`
 	Place   mapping.Place `json:"-"`
 }

@@ -247,6 +247,8 @@ func (b *Bounds) hold(kind row.Kind, cell []byte) bool {
 		return b.between(row.IntOf(cell))
 	case row.Time, row.Date:
 		return b.between(row.MicrosOf(cell)) && row.MicrosOf(cell)%max(b.Step, 1) == 0
+	case row.Bool, row.UUID:
+		return true
 	case row.Float:
 		return b.holdFloat(row.FloatOf(cell))
 	case row.Decimal:

@@ -28,13 +28,18 @@ func (s *store) adopt(l, previous *layout.Layout, catalog Catalog) error {
 		case existing == nil && was != nil && was.Adopted:
 			return fault.Usage("table %s, which decant adopted, is gone; create it again", t.Name)
 		case existing == nil || was != nil && !was.Adopted:
+			t.Taken = was != nil && was.Taken
 			continue
 		case existing.Other != "":
 			return fault.Usage("%sthe target has a %s called %s; give the table another name in the mapping", t.Place.Prefix(), existing.Other, t.Name)
 		case was == nil && !s.options.Adopt:
 			return fault.Usage("%stable %s exists, and decant did not create it; pass --adopt to fill it, or choose another table or schema", t.Place.Prefix(), t.Name)
 		}
-		adoptColumns(t, was, existing)
+		if t.Taken = was == nil && s.options.Own; !t.Taken {
+			adoptColumns(t, was, existing)
+		} else if existing.Key == nil {
+			continue
+		}
 		if err := s.adoptKey(l, t, existing); err != nil {
 			return err
 		}

@@ -181,7 +181,7 @@ func (s *store) compile(r record, before *layout.Layout, catalog Catalog) (*view
 		for _, p := range slices.Backward(stored.parts()) {
 			s.bind(p, before.Table(t.Name), catalog[p.Name], storage[t])
 		}
-		v.tables, v.adopts = append(v.tables, stored), v.adopts || t.Adopted
+		v.tables, v.adopts = append(v.tables, stored), v.adopts || t.Adopted || t.Taken
 	}
 	var err error
 	if v.plan, err = shred.Compile(r.Layout, shred.Options{Limits: s.traits.Limits, Functions: s.options.Functions, Storage: storage}); err != nil {

@@ -5,9 +5,11 @@ package sqlstore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/decant/decant/fault"
 	"github.com/decant/decant/internal/layout"
 	"github.com/decant/decant/internal/row"
 	"github.com/decant/decant/internal/shred"
@@ -26,9 +28,26 @@ type Database interface {
 	Dialect
 	// Begin starts a transaction, waiting for those that its access excludes.
 	Begin(ctx context.Context, access Access) (Tx, error)
-	// TryLock takes the lock of a sync, if it is free, until Close or the end of the process.
-	TryLock(ctx context.Context) (bool, error)
+	// TryLock takes the lock of a sync, which the end of the process frees. It returns nil if another has it.
+	TryLock(ctx context.Context) (Lock, error)
 	Close() error
+}
+
+// Lock is the lock of a sync.
+type Lock interface {
+	// Held reports whether the lock has not been lost, as it is with its connection.
+	Held(ctx context.Context) bool
+	Release()
+}
+
+// Refusal returns an error of the class ErrData.
+func Refusal(format string, args ...any) error {
+	return fault.Mark(fmt.Errorf(format, args...), ErrData)
+}
+
+// Duplicate returns an error of the classes ErrDuplicate and ErrData.
+func Duplicate(where string) error {
+	return fault.Mark(Refusal("another document has the same key (%s)", where), ErrDuplicate)
 }
 
 // Access is what a transaction may do.
@@ -96,14 +115,17 @@ type Tx interface {
 	Rollback()
 }
 
-// Change is the loss of a table or a column, or a column's change of type.
+// Change is the loss of a table or a column, or a column's change of name or type.
 type Change struct {
 	Table string
 	// Column is empty for the whole table.
-	Column string
-	// Retyping is nil for a loss.
+	Column   string
+	Renaming bool
 	Retyping *Retyping
 }
+
+// Loss reports whether the table or column is dropped.
+func (c Change) Loss() bool { return !c.Renaming && c.Retyping == nil }
 
 // Table is a table as decant reads and writes it. The database's may have more columns.
 type Table struct {

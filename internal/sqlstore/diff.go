@@ -208,9 +208,6 @@ func (x *comparison) note(t *storedTable, stored, wanted row.Row, roots map[stri
 	d := x.byKey[cells]
 	if d == nil {
 		root := roots[cells]
-		if root == nil {
-			return // a database that ignores letter case found another document's row
-		}
 		d = &target.Difference{Key: x.plan.Key(nil, root, root.Cell(x.tables[0].Extra())), Kind: target.Changed}
 		x.byKey[cells], x.found = d, append(x.found, d)
 	}

@@ -86,7 +86,7 @@ func (c *collection) proposeGrowth(ctx context.Context, tx Tx, v *view, seen *sh
 		case err != nil:
 			return p, err
 		case obstacle != "":
-			p.Blocked[change.String()] = fmt.Sprintf("%s cannot be widened to %s, because %s uses it; what it cannot hold goes to _extra, or is rejected if it is a key",
+			p.Blocked[change.String()] = fmt.Sprintf("%s cannot be widened to %s, because of %s; what it cannot hold goes to _extra, or is rejected if it is a key",
 				change, change.Retyping.Column.def.Type, obstacle)
 			narrow(p.Layout, v.Layout, change)
 		case p.Blocked[change.String()] != "":
@@ -197,6 +197,7 @@ func (c *collection) standardize(ctx context.Context, whole *shape.Shape) (empti
 		if err != nil || p.Layout.Equivalent(v.Layout) {
 			return err
 		}
+		p.migration.discardValues()
 		for _, change := range p.migration.changes() {
 			if obstacle, err := obstacleTo(ctx, tx, change); obstacle != "" || err != nil {
 				return err

@@ -66,7 +66,7 @@ func (p *part) mirror(main *Existing) {
 
 // needsKey reports whether a table must have its keys now.
 func (m migration) needsKey(p *part) bool {
-	return m.keyed || p.Unique != nil || slices.ContainsFunc(p.Columns, func(c Column) bool { return c.def.Key || c.def.Adopted }) ||
+	return m.keyed || p.foreign || p.Unique != nil || slices.ContainsFunc(p.Columns, func(c Column) bool { return c.def.Key }) ||
 		strings.HasPrefix(p.Name, layout.OwnPrefix)
 }
 
@@ -140,11 +140,23 @@ func (m migration) changes() []Change {
 		for _, column := range a.drops {
 			changes = append(changes, Change{Table: a.Name, Column: column})
 		}
+		for _, old := range a.renames {
+			changes = append(changes, Change{Table: a.Name, Column: old, Renaming: true})
+		}
 		for _, r := range a.retypings {
 			changes = append(changes, Change{Table: a.Name, Column: a.oldName(r.Column.Name), Retyping: &r})
 		}
 	}
 	return changes
+}
+
+// discardValues is for tables that are emptied first.
+func (m migration) discardValues() {
+	for _, a := range m.alterations {
+		for i := range a.retypings {
+			a.retypings[i].Keep = false
+		}
+	}
 }
 
 func (m migration) empty() bool { return len(m.drops)+len(m.creations)+len(m.alterations) == 0 }

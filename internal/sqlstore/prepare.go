@@ -155,6 +155,8 @@ func (c *collection) propose(ctx context.Context, tx Tx, spec target.Spec, store
 		return p, err
 	}
 	p.migration = c.planMigration(p.previous(), p.Layout, p.catalog, p.Settled)
+	// The rows that were found in a table are yet to be judged.
+	p.Stale = p.Stale || slices.ContainsFunc(p.Layout.Tables(), func(t *layout.Table) bool { return t.Taken })
 	return p, c.permit(ctx, tx, p)
 }
 
@@ -167,9 +169,9 @@ func (c *collection) permit(ctx context.Context, tx Tx, p proposal) error {
 			return err
 		}
 		if obstacle != "" {
-			return fault.Usage("the mapping changes %s, which %s uses; change or drop that first", change, obstacle)
+			return fault.Usage("the mapping changes %s, but %s is in the way; change or drop that first", change, obstacle)
 		}
-		if change.Retyping == nil && !strings.HasPrefix(change.Table, layout.OwnPrefix) {
+		if change.Loss() && !strings.HasPrefix(change.Table, layout.OwnPrefix) {
 			losses = append(losses, change.String())
 		}
 	}

@@ -1,11 +1,13 @@
 package sqlstore
 
 import (
+	"context"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/decant/decant/internal/layout"
+	"github.com/decant/decant/internal/row"
 )
 
 // Quote returns a name as an SQL identifier.
@@ -39,6 +41,22 @@ func List[T any](items []T, text func(T) string) string {
 // Names lists the quoted names of columns.
 func Names(columns []Column) string {
 	return List(columns, func(c Column) string { return Quote(c.Name) })
+}
+
+// Marks lists n question marks.
+func Marks(n int) string { return strings.Repeat(", ?", n)[2:] }
+
+// Texts returns the rows of a query with a number of columns, as text. NULL is empty.
+func Texts(ctx context.Context, tx Tx, width int, query string, arguments ...any) (rows [][]string, err error) {
+	err = tx.Query(ctx, query, make([]Column, width), func(r row.Row) error {
+		var texts []string
+		for _, cell := range r.Split(nil) {
+			texts = append(texts, string(cell))
+		}
+		rows = append(rows, texts)
+		return nil
+	}, arguments...)
+	return rows, err
 }
 
 // At returns the columns at some positions.

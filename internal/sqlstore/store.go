@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strconv"
 	"sync/atomic"
-	"time"
 
 	"github.com/decant/decant/fault"
 	"github.com/decant/decant/internal/layout"
@@ -19,14 +18,13 @@ const (
 	formatKey = "format"
 )
 
-// lockPatience lets a server notice that the last holder of the lock was killed.
-const lockPatience = 3 * time.Second
-
 type store struct {
 	db      Database
 	traits  Traits
 	options target.Options
 	planner layout.Planner
+	// lease is nil but in a sync.
+	lease *lease
 
 	// state holds the engine's entries; layouts, the store's own.
 	state, layouts entries
@@ -46,26 +44,13 @@ func Open(ctx context.Context, db Database, options target.Options) (target.Stor
 	}
 	err := s.read(ctx, func(tx Tx) error { return s.checkFormat(ctx, tx) })
 	if err == nil && options.Mode == target.Sync {
-		err = s.lock(ctx)
+		s.lease = &lease{db: db}
+		err = s.lease.take(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return s, nil
-}
-
-func (s *store) lock(ctx context.Context) error {
-	for deadline := time.Now().Add(lockPatience); time.Now().Before(deadline); {
-		if locked, err := s.db.TryLock(ctx); locked || err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(50 * time.Millisecond):
-		}
-	}
-	return target.ErrBusy
 }
 
 func (s *store) checkFormat(ctx context.Context, tx Tx) error {
@@ -77,7 +62,10 @@ func (s *store) checkFormat(ctx context.Context, tx Tx) error {
 	})
 }
 
-func (s *store) Close() error { return s.db.Close() }
+func (s *store) Close() error {
+	s.lease.release()
+	return s.db.Close()
+}
 
 func (s *store) dry() bool { return s.options.Mode == target.DryRun }
 
@@ -141,6 +129,11 @@ func (s *store) transact(ctx context.Context, access Access, do func(Tx) error) 
 		}
 		return attempt(ctx, tx, func() error { return do(tx) })
 	}
+	if access != Snapshot {
+		if err := s.lease.renew(ctx); err != nil {
+			return err
+		}
+	}
 	if access != Snapshot && !s.created.Load() {
 		if err := s.run(ctx, Exclusive, func(tx Tx) error { return s.create(ctx, tx) }); err != nil {
 			return fmt.Errorf("create decant's own tables: %w", err)
@@ -164,18 +157,22 @@ func (s *store) run(ctx context.Context, access Access, do func(Tx) error) error
 	return err
 }
 
+// savepoints numbers them, since MySQL forgets one when another takes its name.
+var savepoints atomic.Int64
+
 // attempt runs do, and undoes it without ending the transaction if it fails.
 func attempt(ctx context.Context, tx Tx, do func() error) error {
-	if _, err := tx.Exec(ctx, "SAVEPOINT attempt"); err != nil {
+	savepoint := "SAVEPOINT attempt_" + strconv.FormatInt(savepoints.Add(1), 10)
+	if _, err := tx.Exec(ctx, savepoint); err != nil {
 		return err
 	}
 	failure := do()
 	if failure != nil {
-		if _, err := tx.Exec(ctx, "ROLLBACK TO SAVEPOINT attempt"); err != nil {
+		if _, err := tx.Exec(ctx, "ROLLBACK TO "+savepoint); err != nil {
 			return fault.Mark(fmt.Errorf("%s; undo that: %w", failure.Error(), err), fault.ErrTransient)
 		}
 	}
-	if _, err := tx.Exec(ctx, "RELEASE SAVEPOINT attempt"); err != nil {
+	if _, err := tx.Exec(ctx, "RELEASE "+savepoint); err != nil {
 		return err
 	}
 	return failure

@@ -29,7 +29,8 @@ type part struct {
 	// positions gives the place of each column in the layout's table.
 	positions []int
 	whole     bool
-	adopted   bool
+	// adopted says that the table is someone else's; foreign, that someone else chose the types of its keys.
+	adopted, foreign bool
 	// absent says that the table is not there, and outdated that it does not yet have the layout's columns.
 	// Only a store that cannot write meets either.
 	absent, outdated bool
@@ -69,22 +70,28 @@ func split(l *layout.Layout, t *layout.Table, limits layout.Limits) *storedTable
 }
 
 func newPart(l *layout.Layout, t *layout.Table, name string, has func(layout.Column) bool, key, unique []int, limits layout.Limits) *part {
-	p := &part{Table: Table{Name: name, Child: t != l.Root}, positions: t.Positions(has)}
+	p := &part{Table: Table{Name: name, Child: t != l.Root}, positions: t.Positions(has), foreign: t.Adopted || t.Taken}
 	p.whole, p.Key, p.Unique = len(p.positions) == len(t.Columns), p.place(key), p.place(unique)
 	for _, position := range p.positions {
 		def := t.Columns[position]
 		c := Column{Name: def.Name, Kind: row.KindOf(def.Stored()), Array: def.NativeArray(), Definition: def.SQLType, NotNull: def.Locates(), def: def}
 		if slices.Contains(key, position) || slices.Contains(unique, position) {
-			if c.KeyBytes = limits.MemberBytes; def.Role != layout.Member {
-				c.KeyBytes = limits.KeyBytes / max(len(l.Key), len(t.OwnKey()))
-			}
-		}
-		if def.Role == layout.DocKey && c.KeyBytes > 0 {
-			c.KeyBytes = limits.KeyBytes / len(l.Key)
+			c.KeyBytes = keyBytes(l, t, def, limits)
 		}
 		p.Columns = append(p.Columns, c)
 	}
 	return p
+}
+
+func keyBytes(l *layout.Layout, t *layout.Table, c layout.Column, limits layout.Limits) int {
+	switch c.Role {
+	case layout.DocKey:
+		return limits.KeyBytes / len(l.Key)
+	case layout.Member, layout.Index:
+		return limits.MemberBytes
+	}
+	// An index has room for three whole keys.
+	return 3 * limits.KeyBytes / max(3, len(t.OwnKey()))
 }
 
 // place turns positions in the layout's table into positions in this one.
@@ -125,8 +132,19 @@ func (p *part) selectBy(ctx context.Context, tx Tx, by []int, keys *row.Buffer, 
 	if p.absent || p.outdated || keys.Len() == 0 {
 		return nil
 	}
-	return tx.Select(ctx, &p.Table, p.place(by), keys, func(r row.Row) error {
-		into.Add(r)
+	// Under a collation that decant did not choose, "a" may find the row of "A", which is another document's.
+	var exact map[string]bool
+	by = p.place(by)
+	if slices.ContainsFunc(p.At(by), func(c Column) bool { return c.def.Role == layout.DocKey && (p.foreign || c.def.SQLType != "") }) {
+		exact = make(map[string]bool, keys.Len())
+		for key := range keys.All() {
+			exact[string(key)] = true
+		}
+	}
+	return tx.Select(ctx, &p.Table, by, keys, func(r row.Row) error {
+		if exact == nil || exact[string(r.Project(nil, by))] {
+			into.Add(r)
+		}
 		return nil
 	})
 }
@@ -204,7 +222,7 @@ func (t *storedTable) write(ctx context.Context, tx Tx, rows *row.Buffer, upsert
 			return err
 		}
 	}
-	return t.main.write(ctx, tx, rows, upsert || t.Adopted)
+	return t.main.write(ctx, tx, rows, upsert || t.Adopted || t.Taken && t.side != nil && !t.sparse)
 }
 
 func (t *storedTable) writeSide(ctx context.Context, tx Tx, rows *row.Buffer, upsert bool) error {

@@ -20,7 +20,7 @@ const (
 			'Name', a.attname, 'Type', format_type(a.atttypid, a.atttypmod), 'Base', format_type(a.atttypid, -1), 'Modifier', a.atttypmod,
 			'Collation', CASE WHEN a.attcollation NOT IN (0, 100) THEN (SELECT collnamespace::regnamespace || '.' || quote_ident(collname) FROM pg_collation WHERE oid = a.attcollation) END
 		) ORDER BY a.attnum) FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped), '[]'), coalesce((
-		SELECT json_agg(json_build_object('Primary', i.indisprimary, 'Columns', ARRAY(
+		SELECT json_agg(json_build_object('Primary', i.indisprimary, 'Name', (SELECT relname FROM pg_class WHERE oid = i.indexrelid), 'Columns', ARRAY(
 			SELECT (SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum = k) FROM unnest(i.indkey[0:i.indnkeyatts - 1]) k
 		))) FROM pg_index i WHERE i.indrelid = c.oid AND i.indisunique AND i.indisvalid AND i.indimmediate AND i.indpred IS NULL AND i.indexprs IS NULL), '[]')
 	FROM pg_class c WHERE c.relname = ANY($2::text[]::name[]) AND c.relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $1)`
@@ -42,6 +42,7 @@ type catalogColumn struct {
 }
 
 type catalogIndex struct {
+	Name    string
 	Primary bool
 	Columns []string
 }
@@ -61,7 +62,7 @@ func (tx *transaction) Inspect(ctx context.Context, names []string) (sqlstore.Ca
 		}
 		for _, index := range indexes {
 			if e.Uniques = append(e.Uniques, index.Columns); index.Primary {
-				e.Key = index.Columns
+				e.Key, e.Definitions = index.Columns, []string{index.Name}
 			}
 		}
 		catalog[name], columns, indexes = e, nil, nil
@@ -71,6 +72,9 @@ func (tx *transaction) Inspect(ctx context.Context, names []string) (sqlstore.Ca
 }
 
 func (tx *transaction) Obstacles(ctx context.Context, change sqlstore.Change) ([]string, error) {
+	if change.Renaming {
+		return nil, nil
+	}
 	rows, _ := tx.conn.Query(ctx, obstaclesQuery, tx.Traits().Table(change.Table), change.Column) // rows carries the error
 	names, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	return names, classify(err)

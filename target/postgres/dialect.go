@@ -97,7 +97,7 @@ func (dialect) Read(c sqlstore.Column) string {
 func (d dialect) Reshape(r sqlstore.Reshaping) []string {
 	var changes []string
 	if r.Rekey && r.Existing.Key != nil {
-		changes = append(changes, "DROP CONSTRAINT IF EXISTS "+sqlstore.Quote(r.Table.KeyName()), "DROP CONSTRAINT IF EXISTS "+sqlstore.Quote(r.Table.UniqueName()))
+		changes = append(changes, "DROP CONSTRAINT "+sqlstore.Quote(r.Existing.Definitions[0]), "DROP CONSTRAINT IF EXISTS "+sqlstore.Quote(r.Table.UniqueName()))
 		for _, c := range r.Table.Columns {
 			if !c.NotNull && c.KeyBytes == 0 && slices.Contains(r.Existing.Key, c.Name) {
 				changes = append(changes, "ALTER COLUMN "+sqlstore.Quote(c.Name)+" DROP NOT NULL")

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -74,12 +73,6 @@ func unavailable(err error) error {
 type database struct {
 	dialect
 	pool *pgxpool.Pool
-
-	// holder is the connection whose open transaction holds the lock of a sync.
-	mu     sync.Mutex
-	holder *pgxpool.Conn
-	locked bool
-	check  time.Time
 }
 
 func (db *database) findSchema(ctx context.Context, schema string) error {
@@ -103,18 +96,12 @@ func (db *database) lockID(purpose string) int64 {
 	return int64(xxh3.HashString("decant "+purpose+" "+db.schema) >> 1)
 }
 
-func (db *database) TryLock(ctx context.Context) (bool, error) {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	return db.tryLock(ctx)
-}
-
-// tryLock takes the lock in a transaction that stays open. It has no snapshot, so it does not hold back VACUUM.
+// TryLock takes the lock in a transaction that stays open. It has no snapshot, so it does not hold back VACUUM.
 // The keepalives free the lock when this machine vanishes.
-func (db *database) tryLock(ctx context.Context) (bool, error) {
+func (db *database) TryLock(ctx context.Context) (sqlstore.Lock, error) {
 	conn, err := db.pool.Acquire(ctx)
 	if err != nil {
-		return false, classify(err)
+		return nil, classify(err)
 	}
 	results, err := conn.Conn().PgConn().Exec(ctx, fmt.Sprintf(`BEGIN ISOLATION LEVEL READ COMMITTED;
 		SELECT set_config(name, CASE WHEN name LIKE 'tcp%%' THEN '5' ELSE '0' END, true) FROM pg_settings
@@ -122,45 +109,17 @@ func (db *database) tryLock(ctx context.Context) (bool, error) {
 		SELECT pg_try_advisory_xact_lock(%d)`, db.lockID("sync"))).ReadAll()
 	if err != nil || string(results[2].Rows[0][0]) != "t" {
 		(&transaction{conn: conn}).Rollback()
-		return false, classify(err)
+		return nil, classify(err)
 	}
-	db.holder, db.locked, db.check = conn, true, time.Now()
-	return true, nil
+	return lock{&transaction{conn: conn}}, nil
 }
 
-// keepLock takes the lock again if its connection was lost, as in a restart of the server.
-func (db *database) keepLock(ctx context.Context) error {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	if !db.locked || db.holder != nil && time.Since(db.check) < time.Second {
-		return nil
-	}
-	if db.check = time.Now(); db.holder != nil {
-		patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
-		defer cancel()
-		if db.holder.Ping(patience) == nil {
-			return nil
-		}
-		db.release()
-	}
-	if locked, err := db.tryLock(ctx); locked || err != nil {
-		return err
-	}
-	// The server may not yet have noticed that the old connection is gone.
-	return fault.Mark(target.ErrBusy, fault.ErrTransient)
-}
+type lock struct{ *transaction }
 
-func (db *database) release() {
-	if db.holder != nil {
-		(&transaction{conn: db.holder}).Rollback()
-		db.holder = nil
-	}
-}
+func (l lock) Held(ctx context.Context) bool { return l.conn.Ping(ctx) == nil }
+func (l lock) Release()                      { l.Rollback() }
 
 func (db *database) Close() error {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	db.release()
 	db.pool.Close()
 	return nil
 }
@@ -177,11 +136,6 @@ func (db *database) Begin(ctx context.Context, access sqlstore.Access) (sqlstore
 	case sqlstore.Exclusive:
 		begin = fmt.Sprintf("BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(%d)", db.lockID("gate"))
 	case sqlstore.Snapshot:
-	}
-	if access != sqlstore.Snapshot {
-		if err := db.keepLock(ctx); err != nil {
-			return nil, err
-		}
 	}
 	conn, err := db.pool.Acquire(ctx)
 	if err != nil {
@@ -204,15 +158,15 @@ func classify(err error) error {
 	case !errors.As(err, &server):
 		return fault.Mark(err, fault.ErrTransient)
 	}
-	switch code, where := server.Code, cmp.Or(server.ConstraintName, server.ColumnName, server.DataTypeName); {
+	switch code := server.Code; {
 	case code == "23505":
-		return fault.Mark(fault.Mark(fmt.Errorf("another document has the same key in table %s (%s)", server.TableName, where), sqlstore.ErrDuplicate), sqlstore.ErrData)
+		return sqlstore.Duplicate(server.ConstraintName)
 	case code == "21000":
-		return fault.Mark(fault.Mark(errors.New("two rows have the same key"), sqlstore.ErrDuplicate), sqlstore.ErrData)
+		return sqlstore.Duplicate("in one batch")
 	case code[:2] == "23": // these messages name the constraint, and leave the values to the detail
-		return fault.Mark(errors.New("PostgreSQL refused a row: "+server.Message), sqlstore.ErrData)
+		return sqlstore.Refusal("PostgreSQL refused a row: %s", server.Message)
 	case code[:2] == "22", code == "54000", code == "54001":
-		return fault.Mark(fmt.Errorf("PostgreSQL refused a value as too large or not valid for its column (SQLSTATE %s)", code), sqlstore.ErrData)
+		return sqlstore.Refusal("PostgreSQL refused a value as too large or not valid for its column (SQLSTATE %s)", code)
 	case code[:2] == "08", code[:2] == "40", code[:3] == "57P" && code != "57P04", code == "53300", code == "55P03", code == "25006", code == "25P03":
 		return fault.Mark(errors.New(server.Error()), fault.ErrTransient)
 	case code == "42501":

@@ -7,30 +7,16 @@ import (
 
 	"github.com/ncruces/go-sqlite3"
 
-	"github.com/decant/decant/internal/row"
 	"github.com/decant/decant/internal/shred"
 	"github.com/decant/decant/internal/sqlstore"
 	"github.com/decant/decant/mapping"
 )
 
-// texts returns the rows of a query with a number of columns, as text.
-func (tx *transaction) texts(ctx context.Context, width int, query string, arguments ...any) (rows [][]string, err error) {
-	err = tx.Query(ctx, query, make([]sqlstore.Column, width), func(r row.Row) error {
-		var texts []string
-		for _, cell := range r.Split(nil) {
-			texts = append(texts, string(cell))
-		}
-		rows = append(rows, texts)
-		return nil
-	}, arguments...)
-	return rows, err
-}
-
 func (tx *transaction) Inspect(ctx context.Context, names []string) (sqlstore.Catalog, error) {
 	catalog := sqlstore.Catalog{}
 	for _, name := range names {
 		// The object itself comes first, and then the indexes and triggers on it.
-		objects, err := tx.texts(ctx, 2, `SELECT type, sql FROM sqlite_schema WHERE sql IS NOT NULL
+		objects, err := sqlstore.Texts(ctx, tx, 2, `SELECT type, sql FROM sqlite_schema WHERE sql IS NOT NULL
 			AND (tbl_name = ?1 COLLATE NOCASE OR type = 'index' AND name = ?1 COLLATE NOCASE) ORDER BY type IN ('index', 'trigger')`, name)
 		switch {
 		case err != nil:
@@ -52,7 +38,7 @@ func (tx *transaction) inspectTable(ctx context.Context, name string, objects []
 	for _, object := range objects {
 		e.Definitions = append(e.Definitions, object[1])
 	}
-	columns, err := tx.texts(ctx, 3, "SELECT name, type, pk FROM pragma_table_info(?)", name)
+	columns, err := sqlstore.Texts(ctx, tx, 3, "SELECT name, type, pk FROM pragma_table_info(?)", name)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +53,7 @@ func (tx *transaction) inspectTable(ctx context.Context, name string, objects []
 			e.Key = append(e.Key, c[0])
 		}
 	}
-	indexes, err := tx.texts(ctx, 1, `SELECT group_concat(coalesce(c.name, ''), char(0)) FROM pragma_index_list(?) i, pragma_index_info(i.name) c
+	indexes, err := sqlstore.Texts(ctx, tx, 1, `SELECT group_concat(coalesce(c.name, ''), char(0)) FROM pragma_index_list(?) i, pragma_index_info(i.name) c
 		WHERE i."unique" AND NOT i.partial GROUP BY i.name`, name)
 	for _, index := range indexes {
 		e.Uniques = append(e.Uniques, strings.Split(index[0], "\x00"))
@@ -100,15 +86,15 @@ func holds(declared string) []mapping.Type {
 
 // Obstacles finds what reads a table or column that is to be dropped. A rebuilt table keeps all that is on it.
 func (tx *transaction) Obstacles(ctx context.Context, change sqlstore.Change) ([]string, error) {
-	if change.Retyping != nil {
+	if !change.Loss() {
 		return nil, nil
 	}
-	indexes, err := tx.texts(ctx, 1, `SELECT 'index ' || i.name FROM pragma_index_list(?) i, pragma_index_info(i.name) c
+	indexes, err := sqlstore.Texts(ctx, tx, 1, `SELECT 'index ' || i.name FROM pragma_index_list(?) i, pragma_index_info(i.name) c
 		WHERE i.origin = 'c' AND c.name = ? COLLATE NOCASE`, change.Table, change.Column)
 	if err != nil {
 		return nil, err
 	}
-	views, err := tx.texts(ctx, 1, "SELECT name FROM sqlite_schema WHERE type = 'view'")
+	views, err := sqlstore.Texts(ctx, tx, 1, "SELECT name FROM sqlite_schema WHERE type = 'view'")
 	obstacles := slices.Concat(indexes...)
 	for _, view := range slices.Concat(views...) {
 		if tx.reads(view, change) {

@@ -4,7 +4,6 @@ package sqlite
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -32,7 +31,7 @@ func (f file) Open(ctx context.Context, options target.Options) (target.Store, e
 	}
 	var store target.Store
 	if err == nil {
-		store, err = sqlstore.Open(ctx, &database{path: path, lock: flock.New(path + "-lock"), turn: make(chan struct{}, 1)}, options)
+		store, err = sqlstore.Open(ctx, &database{path: path, turn: make(chan struct{}, 1)}, options)
 	}
 	if err != nil && ctx.Err() == nil && !errors.Is(err, target.ErrBusy) {
 		return nil, fault.Unavailable("cannot open the SQLite file %s: %w", f, err)
@@ -43,7 +42,6 @@ func (f file) Open(ctx context.Context, options target.Options) (target.Store, e
 type database struct {
 	dialect
 	path string
-	lock *flock.Flock
 
 	// turn is held by the goroutine that has writer. SQLite allows one at a time.
 	turn   chan struct{}
@@ -53,7 +51,18 @@ type database struct {
 	readers []*connection
 }
 
-func (db *database) TryLock(context.Context) (bool, error) { return db.lock.TryLock() }
+func (db *database) TryLock(context.Context) (sqlstore.Lock, error) {
+	l := lock{flock.New(db.path + "-lock")}
+	if locked, err := l.TryLock(); !locked {
+		return nil, err
+	}
+	return l, nil
+}
+
+type lock struct{ *flock.Flock }
+
+func (lock) Held(context.Context) bool { return true }
+func (l lock) Release()                { _ = l.Unlock() } // the end of the process frees it too
 
 func (db *database) Close() error {
 	var errs []error
@@ -63,7 +72,7 @@ func (db *database) Close() error {
 		}
 	}
 	db.readers, db.writer = nil, nil
-	return errors.Join(append(errs, db.lock.Unlock())...)
+	return errors.Join(errs...)
 }
 
 func (db *database) Begin(ctx context.Context, access sqlstore.Access) (sqlstore.Tx, error) {
@@ -175,7 +184,7 @@ func (c *connection) close() error {
 func classify(err error) error {
 	switch {
 	case errors.Is(err, sqlite3.CONSTRAINT_PRIMARYKEY), errors.Is(err, sqlite3.CONSTRAINT_UNIQUE):
-		return fault.Mark(fault.Mark(fmt.Errorf("another document has the same key: %w", err), sqlstore.ErrDuplicate), sqlstore.ErrData)
+		return sqlstore.Duplicate(err.Error())
 	case errors.Is(err, sqlite3.CONSTRAINT_TRIGGER):
 		return err
 	case errors.Is(err, sqlite3.CONSTRAINT), errors.Is(err, sqlite3.TOOBIG), errors.Is(err, sqlite3.MISMATCH):

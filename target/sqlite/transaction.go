@@ -2,7 +2,6 @@ package sqlite
 
 import (
 	"context"
-	"strings"
 
 	"github.com/ncruces/go-sqlite3"
 
@@ -139,13 +138,11 @@ func (tx *transaction) each(text string, parameters []sqlstore.Column, rows *row
 
 // insert overrides a table's own ON CONFLICT REPLACE or IGNORE, which would lose rows silently.
 func insert(t *sqlstore.Table) string {
-	return "INSERT OR ABORT INTO " + sqlstore.Quote(t.Name) + " (" + sqlstore.Names(t.Columns) + ") VALUES (" + marks(len(t.Columns)) + ")"
+	return "INSERT OR ABORT INTO " + sqlstore.Quote(t.Name) + " (" + sqlstore.Names(t.Columns) + ") VALUES (" + sqlstore.Marks(len(t.Columns)) + ")"
 }
 
-func marks(n int) string { return strings.Repeat(", ?", n)[2:] }
-
 func matching(by []sqlstore.Column) string {
-	return " WHERE (" + sqlstore.Names(by) + ") = (" + marks(len(by)) + ")"
+	return " WHERE (" + sqlstore.Names(by) + ") = (" + sqlstore.Marks(len(by)) + ")"
 }
 
 func (tx *transaction) Insert(_ context.Context, t *sqlstore.Table, rows *row.Buffer) error {
