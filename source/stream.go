@@ -46,6 +46,8 @@ type Change struct {
 	Collection string
 	// Key is nil when the collection itself was created, dropped, renamed or replaced.
 	Key document.Key
+	// Inserted says that the document was new. A source that cannot tell leaves it false.
+	Inserted bool
 	// Position lies just before the change. The changes of one transaction share it.
 	Position Position
 }

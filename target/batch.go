@@ -36,7 +36,8 @@ type Write struct {
 	Deletes []document.Key
 	// Removals leave the mirror whatever that setting is.
 	Removals []document.Key
-	// Rejects are recorded. Any other key in the write ceases to be a reject.
+	// Rejects are recorded and, except with Append, what was stored under their keys is removed.
+	// Any other key in the write ceases to be a reject.
 	Rejects []Reject
 }
 

@@ -3,6 +3,7 @@ package layout
 import (
 	"slices"
 
+	"github.com/decant/decant/document"
 	"github.com/decant/decant/document/shape"
 	"github.com/decant/decant/target"
 )
@@ -79,4 +80,18 @@ func (t *Table) KeepsRowsOf(was *Table) bool {
 		return slices.DeleteFunc(slices.Clone(t.Columns), func(c Column) bool { return !c.Key && !c.Locates() && c.Role != Extra })
 	}
 	return t.Name == was.Name && slices.EqualFunc(keys(t), keys(was), Column.same)
+}
+
+// Covers reports whether whole has seen every kind of value at every path that part has.
+func Covers(whole, part *shape.Shape) bool {
+	if part == nil || whole == nil {
+		return part == nil
+	}
+	for kind, n := range part.Counts {
+		if n > 0 && whole.Counts[kind] == 0 {
+			return false
+		}
+	}
+	return Covers(whole.Items, part.Items) && Covers(whole.Members, part.Members) &&
+		!slices.ContainsFunc(part.Names(), func(name string) bool { return !Covers(shapeAt(whole, document.Path{name}), part.Field(name)) })
 }

@@ -20,13 +20,10 @@ type Planner struct {
 
 // Plan returns the layout for a spec and its sample. Where the spec's mapping leaves room, it keeps what was
 // inferred for previous, which may be nil.
-func (p Planner) Plan(spec target.Spec, previous *Layout) (*Layout, error) {
-	l := &Layout{Mapping: spec.Mapping}
+func (p Planner) Plan(spec target.Spec, previous *Layout) (l *Layout, err error) {
+	l = &Layout{Mapping: spec.Mapping}
 	l.Mapping.Name = spec.Name
-	locator, err := p.keyColumns(l, spec, previous)
-	if err != nil {
-		return nil, err
-	}
+	locator := keyColumns(l, spec, previous)
 	root := spec.Mapping.Table
 	if root.Name == "" && previous != nil && previous.Mapping.Table.Name == "" {
 		root.Name = previous.Root.Name
@@ -46,16 +43,25 @@ func (p Planner) Plan(spec target.Spec, previous *Layout) (*Layout, error) {
 	return l, nil
 }
 
+func keyFields(spec target.Spec) []string {
+	if spec.Key == nil {
+		return []string{document.IDField}
+	}
+	return spec.Key
+}
+
+// CheckKey refuses a spec whose documents are keyed by other fields than those of l.
+func (l *Layout) CheckKey(spec target.Spec) error {
+	if slices.Equal(keyFields(spec), l.KeyFields()) {
+		return nil
+	}
+	return fault.Usage("%s is stored by the key (%s) but now has the key (%s); mirror it into another target",
+		spec.Name, strings.Join(l.KeyFields(), ", "), strings.Join(keyFields(spec), ", "))
+}
+
 // keyColumns sets the key of l and returns its columns in the root table.
-func (p Planner) keyColumns(l *Layout, spec target.Spec, previous *Layout) ([]Column, error) {
-	fields := spec.Key
-	if fields == nil {
-		fields = []string{document.IDField}
-	}
-	if previous != nil && !slices.Equal(fields, previous.KeyFields()) {
-		return nil, fault.Usage("%s is stored by the key (%s) but now has the key (%s); mirror it into another target",
-			spec.Name, strings.Join(previous.KeyFields(), ", "), strings.Join(fields, ", "))
-	}
+func keyColumns(l *Layout, spec target.Spec, previous *Layout) []Column {
+	fields := keyFields(spec)
 	columns := make([]Column, len(fields))
 	for i, field := range fields {
 		part := KeyPart{Field: field, Usual: usualKeyType(spec.Sample.Field(field))}
@@ -76,7 +82,7 @@ func (p Planner) keyColumns(l *Layout, spec target.Spec, previous *Layout) ([]Co
 		}
 		l.Key, columns[i] = append(l.Key, part), c
 	}
-	return columns, nil
+	return columns
 }
 
 // holdsKey reports whether a declared column can stand in for the key's own.

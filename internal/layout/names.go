@@ -23,6 +23,9 @@ const OwnPrefix = "_decant_"
 // systemColumns are PostgreSQL's. They are avoided everywhere, so that names do not depend on the target.
 var systemColumns = []string{"ctid", "xmin", "xmax", "cmin", "cmax", "tableoid"}
 
+// rowidNames are those under which SQLite lets no column be added to a table.
+var rowidNames = []string{"rowid", "oid", "_rowid_"}
+
 // snake returns name in snake_case, with nothing but letters, digits and single underscores between words.
 func snake(name string) string {
 	var out []rune
@@ -70,7 +73,7 @@ func pathName(path document.Path, ifEmpty string) string {
 
 func columnName(path document.Path) string {
 	name := pathName(path, "value")
-	if slices.Contains(systemColumns, name) {
+	if slices.Contains(systemColumns, name) || slices.Contains(rowidNames, name) {
 		return name + "_"
 	}
 	return name

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/decant/decant/document/shape"
 	"github.com/decant/decant/internal/layout"
 	"github.com/decant/decant/internal/row"
 	"github.com/decant/decant/internal/shred"
@@ -24,7 +25,9 @@ type record struct {
 	Previous *layout.Layout `json:"previous,omitempty"`
 	// Settled says that the first copy has ended.
 	Settled bool `json:"settled,omitempty"`
-	Stale   bool `json:"stale,omitempty"`
+	// Whole describes all the documents while the first copy is made for a second time.
+	Whole *shape.Shape `json:"whole,omitempty"`
+	Stale bool         `json:"stale,omitempty"`
 	// Blocked says, for each column that could not be widened, what stood in the way.
 	Blocked map[string]string `json:"blocked,omitempty"`
 }

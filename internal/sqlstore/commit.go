@@ -83,18 +83,18 @@ func (w *writer) write(ctx context.Context, write target.Write) error {
 	if err := w.documents(ctx, write.Method, write.Documents); err != nil {
 		return err
 	}
+	w.rejected = append(w.rejected, write.Rejects...)
 	// An older version of a document that can no longer be stored must not pass for the present one.
 	if write.Method != target.Append {
 		if err := w.removeRejected(ctx); err != nil {
 			return err
 		}
 	}
-	all := slices.Concat(write.Rejects, w.rejected)
 	if w.dry() {
-		w.rehearsedRejects.Add(int64(len(all)))
+		w.rehearsedRejects.Add(int64(len(w.rejected)))
 		return nil
 	}
-	return w.rejects.add(ctx, w.tx, w.name, all)
+	return w.rejects.add(ctx, w.tx, w.name, w.rejected)
 }
 
 func (w *writer) delete(ctx context.Context, deletes, removals []document.Key) error {

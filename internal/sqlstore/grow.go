@@ -17,7 +17,7 @@ import (
 )
 
 func (c *collection) Extend(ctx context.Context, seen *shape.Shape) error {
-	if c.options.Mode == target.Read || !c.planner.Extend(c.current.Load().Layout.Clone(), seen) {
+	if _, grew := c.extended(c.current.Load(), seen); !grew || c.options.Mode == target.Read {
 		return nil
 	}
 	return c.change(ctx, func(tx Tx, v *view) error {
@@ -27,6 +27,21 @@ func (c *collection) Extend(ctx context.Context, seen *shape.Shape) error {
 		}
 		return c.enact(ctx, tx, p)
 	})
+}
+
+// extended returns a layout with room for what was seen. During a refill, a part of the documents must not
+// bring back the guesses that the whole has ruled out.
+func (c *collection) extended(v *view, seen *shape.Shape) (l *layout.Layout, grew bool) {
+	if l = v.Layout.Clone(); v.Whole != nil {
+		if layout.Covers(v.Whole, seen) {
+			return l, false
+		}
+		all := new(shape.Shape)
+		all.Merge(v.Whole, l.KeyFields())
+		all.Merge(seen, l.KeyFields())
+		seen = all
+	}
+	return l, c.planner.Extend(l, seen)
 }
 
 // change runs do as the only writer.
@@ -71,8 +86,7 @@ func (c *collection) proposeFree(ctx context.Context, tx Tx, v *view, plan func(
 // proposeGrowth extends a layout, but widens no column that something stands in the way of.
 func (c *collection) proposeGrowth(ctx context.Context, tx Tx, v *view, seen *shape.Shape) (proposal, error) {
 	p, err := c.proposeFree(ctx, tx, v, func() (*layout.Layout, error) {
-		l := v.Layout.Clone()
-		c.planner.Extend(l, seen)
+		l, _ := c.extended(v, seen)
 		return l, nil
 	})
 	if err != nil {
@@ -117,7 +131,7 @@ func narrow(l, previous *layout.Layout, change Change) {
 func (c *collection) Advance(ctx context.Context, step target.Step) error {
 	switch step.Kind {
 	case target.Empty:
-		return c.change(ctx, func(tx Tx, v *view) error { return c.empty(ctx, tx, proposal{record: v.record, from: v}) })
+		return c.change(ctx, func(tx Tx, v *view) error { return c.empty(ctx, tx, proposal{record: v.record, from: v}, nil) })
 	case target.Settle:
 		return c.settle(ctx, step.Whole)
 	case target.BeginReconcile:
@@ -146,8 +160,8 @@ func (c *collection) amend(ctx context.Context, edit func(*record)) error {
 
 // empty deletes the rows of a first copy and enacts a proposal. Rows that were matched in an adopted table may hold
 // the user's own data, so they stay for a reconciling scan to judge.
-func (c *collection) empty(ctx context.Context, tx Tx, p proposal) error {
-	if p.Settled, p.Stale = false, p.from.adopts; c.dry() {
+func (c *collection) empty(ctx context.Context, tx Tx, p proposal, whole *shape.Shape) error {
+	if p.Settled, p.Stale, p.Whole = false, p.from.adopts, whole; c.dry() {
 		c.rehearsedRejects.Store(0)
 		return c.enact(ctx, tx, p)
 	}
@@ -182,14 +196,14 @@ func (c *collection) settle(ctx context.Context, whole *shape.Shape) error {
 	} else if err != nil {
 		return err
 	}
-	return c.amend(ctx, func(r *record) { r.Settled = true })
+	return c.amend(ctx, func(r *record) { r.Settled, r.Whole = true, nil })
 }
 
 // standardize gives the collection the layout that all its documents call for, and reports whether that emptied it.
 func (c *collection) standardize(ctx context.Context, whole *shape.Shape) (emptied bool, err error) {
 	v := c.current.Load()
 	plan := func() (*layout.Layout, error) { return c.planner.Standard(v.Layout, whole) }
-	if standard, err := plan(); err != nil || v.adopts || standard.Equivalent(v.Layout) {
+	if standard, err := plan(); err != nil || v.adopts || v.Whole != nil || standard.Equivalent(v.Layout) {
 		return false, err
 	}
 	err = c.change(ctx, func(tx Tx, v *view) error {
@@ -204,7 +218,7 @@ func (c *collection) standardize(ctx context.Context, whole *shape.Shape) (empti
 			}
 		}
 		emptied = true
-		return c.empty(ctx, tx, p)
+		return c.empty(ctx, tx, p, whole)
 	})
 	return emptied, err
 }

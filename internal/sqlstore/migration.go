@@ -77,11 +77,11 @@ func (t *Table) column(name string) *Column {
 	return nil
 }
 
-// alter compares a table with what it was, which is nil if it has just been adopted.
+// alter compares a table with what it was, which is nil if it has just been found.
 func (m migration) alter(was, p *part, existing *Existing) alteration {
 	a := alteration{part: p, existing: existing, renames: map[string]string{}}
 	if was == nil {
-		was = &part{}
+		was = p.found(existing)
 	}
 	gone := slices.DeleteFunc(slices.Clone(was.Columns), func(c Column) bool { return p.column(c.Name) != nil })
 	for _, c := range p.Columns {
@@ -107,6 +107,26 @@ func (m migration) alter(was, p *part, existing *Existing) alteration {
 		a.rekey = existing.Key != nil && changed || existing.Key == nil && m.needsKey(p)
 	}
 	return a
+}
+
+// found returns what a table that has just been found counts as having been. An adopted one stays as it is. One that
+// is taken over loses the columns that the mapping lacks, and the types that cannot hold what it declares.
+func (p *part) found(existing *Existing) *part {
+	was := new(part)
+	for _, e := range existing.Columns {
+		c := Column{Name: e.Name}
+		c.def.Expr = "unknown"
+		if mapped := p.column(e.Name); mapped != nil {
+			c = *mapped
+			if c.KeyBytes == 0 && (!slices.Contains(e.Holds, c.def.Stored()) || e.Array != c.Array) {
+				c.def.SQLType = "unlike " + c.def.SQLType
+			}
+		}
+		if p.foreign && !p.adopted {
+			was.Columns = append(was.Columns, c)
+		}
+	}
+	return was
 }
 
 func renamed(from, to layout.Column) bool {

@@ -65,6 +65,9 @@ func (s *store) reserveNames(specs []target.Spec) {
 func (c *collection) check(ctx context.Context, tx Tx, spec target.Spec, stored *view) (work bool, err error) {
 	if stored != nil {
 		c.original = stored.Layout
+		if err := stored.Layout.CheckKey(spec); err != nil && spec.Sample != nil {
+			return false, err
+		}
 	}
 	switch {
 	case stored == nil && spec.Sample == nil:

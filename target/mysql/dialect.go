@@ -45,8 +45,7 @@ func (d dialect) exact() string {
 	return "utf8mb4_0900_bin"
 }
 
-// JSON is text, since MySQL's own type rounds some doubles, and both servers' refuse deep nesting.
-// The JSON functions work on it all the same.
+// JSON is text, since MySQL's own type refuses more than 100 levels, and MariaDB's more than 32.
 var types = [...]string{
 	row.Text: "LONGTEXT", row.Int: "BIGINT", row.Float: "DOUBLE", row.Decimal: decimalType, row.Bool: "BOOLEAN",
 	row.Time: "DATETIME(6)", row.Date: "DATE", row.UUID: "CHAR(36)", row.Bytes: "LONGBLOB", row.JSON: "LONGTEXT",
