@@ -83,7 +83,7 @@ func mappingText(r *report.Infer) ([]byte, error) {
 	if err != nil || len(r.Collections) == 0 {
 		return text, err
 	}
-	const advice = "# This file is an allow-list: a field that it does not name is not copied, unless new_fields says so.\n"
+	const advice = "# A field that is not named here is counted and not copied, except under new_fields: add or keep.\n"
 	return append([]byte(sampleLines(r, "# ")+advice), text...), nil
 }
 
