@@ -149,7 +149,7 @@ func (p *page) contents(collection string, c report.Contents) {
 		p.byPath("Not in the mapping of "+t.Name+", so not copied", t.Ignored)
 	}
 	if c.Rejects > 0 {
-		p.line("%s: %s rejected, and listed in _decant_rejects:", collection, counted(c.Rejects, "document"))
+		p.line("%s: %s rejected%s", collection, counted(c.Rejects, "document"), either(c.Rejects > maxShown, ". The target lists all; the first are:", ":"))
 	}
 	for _, reject := range c.FirstRejects[:min(len(c.FirstRejects), maxShown)] {
 		p.line("  %s: %s", reject.Key, reject.Cause)

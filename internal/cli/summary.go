@@ -100,10 +100,6 @@ func (p *page) compared(c report.Comparison) {
 }
 
 func (p *page) status(r *report.Status) {
-	if len(r.Collections) == 0 && len(r.Runs) == 0 {
-		p.line("This target holds no mirror. `decant sync` makes one; check the address and --schema if you expected one.")
-		return
-	}
 	p.line("Source: %s", strings.TrimSpace(r.Source.Kind+" "+r.Source.Name))
 	p.stream(r.Stream)
 	p.line("")
