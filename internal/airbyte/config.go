@@ -45,7 +45,7 @@ func loadConfig(file string) (config, error) {
 	}
 	var err error
 	if c.address, err = rtdb.ParseAddress(address); err != nil {
-		return c, err
+		return c, fault.Usage("%s: database_name: %w", file, err)
 	}
 	path, err := rtdb.ParsePath(c.Path)
 	c.address.Path = slices.Concat(c.address.Path, path)

@@ -50,7 +50,8 @@ func ParseAddress(address string) (Address, error) {
 	u, err := url.Parse(address)
 	switch {
 	case err != nil || u.Scheme != "rtdb" && u.Scheme != "https":
-		return Address{}, fault.Usage("write the address as rtdb://NAME-OR-HOST/PATH, with %% in PATH as %%25")
+		return Address{}, fault.Usage("the address is not valid: a database's name has only letters, digits and hyphens, " +
+			"and %% in a path is written %%25")
 	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
 		return Address{}, fault.Usage("a Realtime Database address takes only a host and a path; " +
 			"for credentials, set GOOGLE_APPLICATION_CREDENTIALS to a service account's key file")
