@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -52,6 +53,8 @@ type Source struct {
 	version string
 	// rowBytes is how much of a row is held at once.
 	rowBytes int
+	// oneFamily says that the last catalog listed no other, so the server is spared a filter.
+	oneFamily atomic.Bool
 }
 
 const defaultRowBytes = 16 << 20
@@ -123,6 +126,7 @@ func (s *Source) Catalog(ctx context.Context) (source.Catalog, error) {
 	if err != nil {
 		return source.Catalog{}, err
 	}
+	s.oneFamily.Store(len(table.GetColumnFamilies()) == 1)
 	catalog := source.Catalog{Identity: source.Identity{Kind: "bigtable", Name: s.name}}
 	for _, family := range slices.Sorted(maps.Keys(table.GetColumnFamilies())) {
 		catalog.Collections = append(catalog.Collections,

@@ -132,6 +132,26 @@ func TestCellsWithOneNameAreAllKept(t *testing.T) {
 		"order_status", "pending_payment", "order_status", "processing", "f:event_time", "noon", "f:row_key", "k", "user_id", "7", "user_id", "8"))
 }
 
+func TestAFamilyAddedAfterTheCatalogStaysOut(t *testing.T) {
+	server := start(t)
+	s := open(t, server, Options{})
+	if _, err := s.Catalog(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	_, err := server.Client.Admin.ModifyColumnFamilies(t.Context(), &adminpb.ModifyColumnFamiliesRequest{
+		Name: server.Client.TableName(),
+		Modifications: []*adminpb.ModifyColumnFamiliesRequest_Modification{
+			{Id: "e", Mod: &adminpb.ModifyColumnFamiliesRequest_Modification_Create{Create: new(adminpb.ColumnFamily)}},
+		},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	server.Put(t, append(cells("b", 1, "q", "v"),
+		bigtablemap.Cell{RowKey: "b", Family: "e", Time: time.UnixMicro(1)}, bigtablemap.Cell{RowKey: "a", Family: "e", Time: time.UnixMicro(1)})...)
+	expect(t, readAll(t, s), doc("b", 1, "q", "v"))
+}
+
 func TestLatestKeepsTheNewestValueOfEachField(t *testing.T) {
 	server := start(t)
 	server.Put(t, slices.Concat(

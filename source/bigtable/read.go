@@ -67,17 +67,19 @@ func (r reader) newRow(times window) *row {
 		times.first = 0
 	}
 	if r.indivisible(times) {
-		return &row{times: times, limit: document.MaxSize, cellCost: cellBSON}
+		return &row{family: r.family, times: times, limit: document.MaxSize, cellCost: cellBSON}
 	}
-	return &row{times: times, limit: r.rowBytes, cellCost: cellMemory}
+	return &row{family: r.family, times: times, limit: r.rowBytes, cellCost: cellMemory}
 }
 
 // indivisible reports whether all of a row's cells in the window make one document.
 func (r reader) indivisible(times window) bool { return r.latest || times.first == times.last }
 
 func (r reader) filter(times window) *bigtablepb.RowFilter {
-	filters := []*bigtablepb.RowFilter{
-		{Filter: &bigtablepb.RowFilter_ColumnRangeFilter{ColumnRangeFilter: &bigtablepb.ColumnRange{FamilyName: r.family}}},
+	var filters []*bigtablepb.RowFilter
+	if !r.oneFamily.Load() {
+		family := &bigtablepb.ColumnRange{FamilyName: r.family}
+		filters = append(filters, &bigtablepb.RowFilter{Filter: &bigtablepb.RowFilter_ColumnRangeFilter{ColumnRangeFilter: family}})
 	}
 	if times != always {
 		filters = append(filters, times.filter())
@@ -85,7 +87,10 @@ func (r reader) filter(times window) *bigtablepb.RowFilter {
 	if r.latest {
 		filters = append(filters, &bigtablepb.RowFilter{Filter: &bigtablepb.RowFilter_CellsPerColumnLimitFilter{CellsPerColumnLimitFilter: 1}})
 	}
-	if len(filters) == 1 {
+	switch len(filters) {
+	case 0:
+		return nil
+	case 1:
 		return filters[0]
 	}
 	return &bigtablepb.RowFilter{Filter: &bigtablepb.RowFilter_Chain_{Chain: &bigtablepb.RowFilter_Chain{Filters: filters}}}

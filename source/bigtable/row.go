@@ -21,8 +21,9 @@ type cell struct {
 // row assembles the cells of one row and family from the pieces that the server sends.
 // Once they pass the limit, it lets them go and only notes where in time their bytes lie.
 type row struct {
-	times window
-	limit int
+	family string
+	times  window
+	limit  int
 	// cellCost is what a cell counts for besides its qualifier and value.
 	cellCost int
 
@@ -34,6 +35,8 @@ type row struct {
 	current cell
 	// split says that the current cell's value goes on in the next piece.
 	split bool
+	// foreign says that the current cell is of another family.
+	foreign bool
 
 	order []place
 	event []cell
@@ -65,12 +68,15 @@ func (r *row) add(p *piece) (complete bool, err error) {
 	if len(r.key) == 0 || len(p.rowKey) > 0 && !bytes.Equal(p.rowKey, r.key) || p.split && p.commit {
 		return false, errBrokenStream
 	}
+	if p.family != nil {
+		r.foreign = string(p.family) != r.family
+	}
 	if !r.split {
 		if r.current.micros = p.micros; p.named {
 			r.current.qualifier = p.qualifier
 		}
 	}
-	if r.times.contains(r.current.micros) {
+	if !r.foreign && r.times.contains(r.current.micros) {
 		r.addValue(p.value)
 	}
 	r.split = p.split

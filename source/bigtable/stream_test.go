@@ -242,7 +242,7 @@ func TestAnEventTooLargeForADocumentIsARejectWithItsKey(t *testing.T) {
 
 func FuzzResponse(f *testing.F) {
 	seed, _ := proto.Marshal(&response{LastScannedRowKey: []byte("z"), Chunks: []*chunk{
-		{RowKey: []byte("r"), Qualifier: wrapperspb.Bytes([]byte("q")), TimestampMicros: 7, Labels: []string{"l"}, Value: []byte("v"), ValueSize: 2},
+		{RowKey: []byte("r"), FamilyName: wrapperspb.String("f"), Qualifier: wrapperspb.Bytes([]byte("q")), TimestampMicros: 7, Labels: []string{"l"}, Value: []byte("v"), ValueSize: 2},
 		{Value: []byte("w")}, {Qualifier: wrapperspb.Bytes(nil), RowStatus: commit}, {RowStatus: reset},
 	}})
 	f.Add(seed)
@@ -258,7 +258,7 @@ func FuzzResponse(f *testing.F) {
 		}
 		var got, want []string
 		for _, c := range decoded.GetChunks() {
-			want = append(want, fmt.Sprint(piece{c.GetRowKey(), c.GetQualifier().GetValue(), c.GetValue(), c.GetTimestampMicros(),
+			want = append(want, fmt.Sprint(piece{c.GetRowKey(), []byte(c.GetFamilyName().GetValue()), c.GetQualifier().GetValue(), c.GetValue(), c.GetTimestampMicros(),
 				c.GetQualifier() != nil, c.GetValueSize() != 0, c.GetResetRow(), c.GetCommitRow()}))
 		}
 		data, _ = proto.Marshal(&decoded)

@@ -25,11 +25,13 @@ func (c rawCodec) Unmarshal(data mem.BufferSlice, into any) error {
 	return nil
 }
 
-// The numbers of the fields of google.bigtable.v2.ReadRowsResponse, of its CellChunk, and of a BytesValue.
+// The numbers of the fields of google.bigtable.v2.ReadRowsResponse, of its CellChunk, and of the wrappers of
+// its optional names.
 const (
 	chunksField = 1
 
 	rowKeyField    = 1
+	familyField    = 2
 	qualifierField = 3
 	timeField      = 4
 	valueField     = 6
@@ -42,8 +44,8 @@ const (
 
 // piece is a CellChunk: a cell, or a part of one.
 type piece struct {
-	rowKey, qualifier, value []byte
-	micros                   int64
+	rowKey, family, qualifier, value []byte
+	micros                           int64
 	// named says that the qualifier is given, and split that the value goes on in the next piece.
 	named, split  bool
 	reset, commit bool
@@ -78,10 +80,9 @@ func (p *piece) parse(message []byte) bool {
 		case rowKeyField:
 			p.rowKey = f.bytes
 		case qualifierField:
-			wrapper := wireFields{rest: f.bytes}
-			if p.named = true; wrapper.next() && wrapper.number == wrappedField {
-				p.qualifier = wrapper.bytes
-			}
+			p.qualifier, p.named = unwrap(f.bytes), true
+		case familyField:
+			p.family = unwrap(f.bytes)
 		case timeField:
 			p.micros = int64(f.varint)
 		case valueField:
@@ -95,6 +96,13 @@ func (p *piece) parse(message []byte) bool {
 		}
 	}
 	return len(f.rest) == 0
+}
+
+func unwrap(wrapper []byte) []byte {
+	if f := (wireFields{rest: wrapper}); f.next() && f.number == wrappedField {
+		return f.bytes
+	}
+	return nil
 }
 
 // wireFields walks a protocol buffer. It stops at a malformed field, which stays in rest.
