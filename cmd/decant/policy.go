@@ -3,8 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -100,8 +98,7 @@ func (m *mirror) readPolicy(job *cli.Job) (rules *policy.Policy, err error) {
 
 // asFolder takes a plain name for a folder, unless it is that of an SQLite file.
 func asFolder(address string) string {
-	if strings.Contains(address, "://") || strings.HasPrefix(address, "sqlite:") ||
-		slices.Contains([]string{".db", ".sqlite", ".sqlite3"}, strings.ToLower(filepath.Ext(address))) {
+	if !cli.IsPath(address) || isSQLiteFile(address) {
 		return address
 	}
 	return ingitdbPrefix + address

@@ -78,7 +78,7 @@ func (r *reporter) describeRun() {
 	if !r.found.ReadTime.IsZero() {
 		r.ReadTime = r.found.ReadTime.UTC().Format(time.RFC3339Nano)
 	}
-	if r.Resumed = sync.ReadsTotal > sync.Reads && !sync.DryRun; r.Resumed {
+	if r.Resumed = r.found.Resumed && !sync.DryRun; r.Resumed {
 		r.ReadsTotal = sync.ReadsTotal
 	}
 	if r.Plan != nil {

@@ -23,7 +23,7 @@ func StartFirestore(t TB) *Process {
 	return Start(t, Command{
 		Path: Program(t, "java"),
 		Args: []string{
-			"-Duser.language=en", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", jar,
+			"-Duser.language=en", "-cp", jar,
 			"com.google.cloud.datastore.emulator.firestore.CloudFirestore", "--host", "127.0.0.1", "--port", strconv.Itoa(port),
 		},
 		Port: port,

@@ -47,9 +47,9 @@ type round struct {
 	roots  []string
 	counts map[string]Count
 	// listed is nil until Catalog has succeeded.
-	listed      map[string]bool
-	grew, spent bool
-	scopes      map[string]scope
+	listed               map[string]bool
+	grew, spent, resumed bool
+	scopes               map[string]scope
 }
 
 // Findings is what a run learned besides the documents.
@@ -61,6 +61,8 @@ type Findings struct {
 	Mixed    bool
 	// Grew says that a scan met a collection which the catalog lacked. The next run lists it.
 	Grew bool
+	// Resumed says that the run went on from an unfinished one.
+	Resumed bool
 	// BudgetReached says that a request was left out, or cut short, for lack of reads.
 	BudgetReached bool
 	// Counts holds the answers of Count.
@@ -89,7 +91,8 @@ func (s *Source) Findings() Findings {
 		others[collection] = maps.Clone(counts)
 	}
 	out := Findings{
-		Roots: slices.Clone(s.round.roots), Grew: s.round.grew, BudgetReached: s.round.spent, Counts: maps.Clone(s.round.counts),
+		Roots: slices.Clone(s.round.roots), Grew: s.round.grew, BudgetReached: s.round.spent, Resumed: s.round.resumed,
+		Counts:  maps.Clone(s.round.counts),
 		Outside: maps.Clone(job.Outside), OtherParents: others,
 	}
 	if s.options.Snapshot {
@@ -112,9 +115,10 @@ func (s *Source) recall(stored []byte) {
 	next := note{Known: map[string]bool{}}
 	maps.Copy(next.Known, s.note.Known)
 	if json.Unmarshal(stored, &next) != nil || next.Job == nil || s.options.Restart {
-		next.Job = &job{Scope: asked}
+		next.Job = new(job)
 	}
-	if next.Job.Scope != asked {
+	resumed := next.Job.Scope == asked
+	if !resumed {
 		next.Job = &job{Scope: asked, Delivered: next.Job.Delivered}
 	}
 	if !s.options.Snapshot || time.Since(next.Job.ReadTime) > snapshotLife {
@@ -123,7 +127,7 @@ func (s *Source) recall(stored []byte) {
 	if s.options.Declared != nil {
 		next.Declared = s.options.Declared
 	}
-	s.note, s.round = next, round{counts: map[string]Count{}, scopes: map[string]scope{}}
+	s.note, s.round = next, round{resumed: resumed, counts: map[string]Count{}, scopes: map[string]scope{}}
 }
 
 // Note implements source.Noted.

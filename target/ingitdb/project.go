@@ -16,6 +16,8 @@ type projection struct {
 	columns []mapping.Column
 	// programs has an entry, which may be nil, for each column.
 	programs []*expression.Program
+	// reads holds the fields that the columns draw on.
+	reads map[string]bool
 	// all keeps the fields that no column names.
 	all bool
 	// envelope is set for Firestore's documents, whose added fields are no part of a record.
@@ -30,17 +32,23 @@ func keepsAll(t mapping.Table) bool {
 
 func newProjection(c *stored, d *Definition, functions mapping.Functions) (projection, error) {
 	table := c.Mapping.Table
-	p := projection{columns: table.Columns, all: keepsAll(table), programs: make([]*expression.Program, len(table.Columns))}
+	p := projection{columns: table.Columns, all: keepsAll(table), reads: map[string]bool{}, programs: make([]*expression.Program, len(table.Columns))}
 	if len(table.Children) > 0 || slices.ContainsFunc(table.Columns, func(c mapping.Column) bool { return c.From.Rest }) {
 		return p, fault.Usage("%s%q has child tables or $rest, which files do not; name each array as a column of the type json", table.Place.Prefix(), c.Mapping.Name)
 	}
 	for i, column := range table.Columns {
+		refs := []mapping.Ref{column.From}
 		if column.Expr != "" {
 			program, err := expression.Compile(column.Expr, functions)
 			if err != nil {
 				return p, fmt.Errorf("%s%w", column.Place.Prefix(), err)
 			}
-			p.programs[i] = program
+			p.programs[i], refs = program, program.Reads()
+		}
+		for _, ref := range refs {
+			if len(ref.Path) > 0 {
+				p.reads[ref.Path[0]] = true
+			}
 		}
 	}
 	if c.Keying.paths() {
@@ -93,8 +101,7 @@ func (p projection) names(name []byte) bool {
 func (p projection) ignored(d document.Document, key []string, visit func(name string)) {
 	for c := d.Cursor(); !p.all && c.Next(); {
 		name := string(c.Name)
-		uses := func(column mapping.Column) bool { return column.From.Path.HasPrefix(document.Path{name}) }
-		if _, own := p.ownName(c.Name); own && !slices.Contains(key, name) && !slices.ContainsFunc(p.columns, uses) {
+		if _, own := p.ownName(c.Name); own && !slices.Contains(key, name) && !p.reads[name] {
 			visit(document.Path{name}.String())
 		}
 	}

@@ -1,0 +1,5 @@
+cards: cards
+notes: notes
+secrets: secrets
+sheets: sheets
+teams: teams
