@@ -30,6 +30,9 @@ type Options struct {
 	DryRun bool
 	// Adopt allows filling tables that decant did not create.
 	Adopt bool
+	// Own, with Adopt, makes those tables decant's own: rows that no document has are removed, and columns may be
+	// retyped and dropped.
+	Own bool
 	// AllowDrop allows a changed mapping to drop a column or lift a mask.
 	AllowDrop bool
 	// NewSource allows a source other than the one that the target remembers.

@@ -14,9 +14,6 @@ import (
 	"github.com/decant/decant/target"
 )
 
-// occurrenceField is added to the key under which a repeat is rejected, which keeps it apart from the stored document.
-const occurrenceField = "_occurrence"
-
 // arbitrate completes the census, and decides among documents that share a key: in the source's own order, the first
 // is stored and the others are rejects. Those keyed by content are numbered instead. It returns the repeated hashes.
 func (sc *scan) arbitrate(ctx context.Context) ([]uint64, error) {
@@ -119,18 +116,30 @@ func (a *arbiter) deliver(ctx context.Context, w target.Write) error {
 
 // renumber gives the nth copy of a document, whose first field is its content's hash, a key of its own.
 func renumber(d document.Document, n int) document.Document {
+	return withFirst(d, func(id document.Field) document.Value {
+		return document.NewString(string(id.Value.Text()) + "-" + strconv.Itoa(n))
+	})
+}
+
+// withFirst returns a copy of d with another value in its first field.
+func withFirst(d document.Document, replace func(document.Field) document.Value) document.Document {
 	var fields []document.Field
 	for name, value := range d.Fields() {
 		fields = append(fields, document.Field{Name: string(name), Value: value})
 	}
-	fields[0].Value = document.NewString(string(fields[0].Value.Text()) + "-" + strconv.Itoa(n))
+	if len(fields) > 0 {
+		fields[0].Value = replace(fields[0])
+	}
 	return document.New(fields...)
 }
 
+// rejectRepeat lists the nth document with a key. It wraps the first key field, which keeps it apart from the one stored.
 func rejectRepeat(key document.Key, n int) target.Reject {
-	numbered := document.AppendField(slices.Clone(key[:max(len(key)-1, 0)]), occurrenceField, document.NewInt(int64(n)))
+	numbered := withFirst(document.Document(key), func(first document.Field) document.Value {
+		return document.New(first, document.Field{Name: "_occurrence", Value: document.NewInt(int64(n))}).Value()
+	})
 	return target.Reject{
-		Key:   document.End(numbered, 0),
+		Key:   document.Key(numbered),
 		Cause: "an earlier document has the same key, and is the one stored; give each document its own key",
 	}
 }

@@ -220,7 +220,11 @@ func (s *syncer) finish(ctx context.Context, sc *scan) error {
 	if err := u.stored.Advance(ctx, step); err != nil {
 		return fmt.Errorf("finish the tables of %s: %w", u.name, err)
 	}
-	rec.Filled, rec.Dirty, rec.Plan, rec.LastRead = true, s.mustScanAgain(sc), nil, time.Now().UTC()
+	again, err := s.mustScanAgain(ctx, sc)
+	if err != nil {
+		return err
+	}
+	rec.Filled, rec.Dirty, rec.Plan, rec.LastRead = true, again, nil, time.Now().UTC()
 	batch := target.Batch{Forget: []string{sc.prefix(), contestedPrefix + u.id}, State: contestedEntries(u, contested)}
 	if _, err := s.commit(ctx, batch, u.record); err != nil {
 		return err
@@ -235,16 +239,17 @@ func (s *syncer) finish(ctx context.Context, sc *scan) error {
 }
 
 // mustScanAgain reports whether a scan that reached its end may still have left rows wrong.
-func (s *syncer) mustScanAgain(sc *scan) bool {
+func (s *syncer) mustScanAgain(ctx context.Context, sc *scan) (bool, error) {
 	t := s.tally(sc.unit)
 	switch {
 	case s.DryRun:
-		return false
-	case sc.Phase == report.Copy:
-		return sc.unit.outdated // a table was lost between two runs of the copy
+		return false, nil
+	case sc.Phase == report.Copy: // it may have lost a table between two runs, or kept rows in an adopted one
+		description, err := sc.unit.describe(ctx, target.Outline)
+		return description.Stale, err
 	case t.result.Conflicts > 0 && !t.repeated && !s.metered():
 		t.repeated = true // the rows that held those documents' keys may have changed or gone since
-		return true
+		return true, nil
 	}
-	return false
+	return false, nil
 }

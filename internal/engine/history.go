@@ -39,7 +39,7 @@ func (s *syncer) close(ctx context.Context, result report.Sync, failure error) e
 		if finished {
 			h.Reads = 0
 		}
-		if _, err := s.commit(ctx, target.Batch{State: s.sourceNote(finished)}, &s.history); err != nil || !s.Follow {
+		if _, err := s.commit(ctx, target.Batch{State: s.sourceNote(finished)}, &s.history); err != nil || !s.Follow || failure == nil {
 			return err
 		}
 		if err := s.reloadStream(ctx); err != nil {

@@ -20,7 +20,7 @@ type Options struct {
 	Functions   mapping.Functions
 	Transform   func(collection string, d document.Document) (document.Document, error)
 
-	DryRun, Adopt, AllowDrop, NewSource, Prune, KeepStale, Restart, Rescan bool
+	DryRun, Adopt, Own, AllowDrop, NewSource, Prune, KeepStale, Restart, Rescan bool
 
 	Follow bool
 	From   time.Time

@@ -57,7 +57,9 @@ func newRun(from source.Source, store target.Store, options Options) *run {
 
 // withStore opens a target for the time of do.
 func withStore(ctx context.Context, to target.Target, mode target.Mode, o Options, do func(target.Store) error) error {
-	store, err := to.Open(ctx, target.Options{Mode: mode, Adopt: o.Adopt, AllowDrop: o.AllowDrop, Functions: o.Functions})
+	store, err := to.Open(ctx, target.Options{
+		Mode: mode, Adopt: o.Adopt, Own: o.Own, AllowDrop: o.AllowDrop, Functions: o.Functions,
+	})
 	if err != nil {
 		return err
 	}

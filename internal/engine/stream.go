@@ -116,6 +116,11 @@ func (f *follower) advance(st *stream, s sorted, ahead source.Position) {
 	}
 }
 
+// beat shows that a follower is at work.
+func (f *follower) beat(ctx context.Context) error {
+	return f.moveStream(ctx, target.Batch{}, func(st *stream) error { f.advance(st, sorted{}, 0); return nil })
+}
+
 // moved follows each commit of the position.
 func (f *follower) moved(inStep bool) {
 	f.lastCommit = time.Now()

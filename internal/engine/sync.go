@@ -145,6 +145,9 @@ func (s *syncer) round(ctx context.Context) error {
 	if err := f.catchUp(ctx); err != nil || !s.Follow {
 		return err
 	}
+	if err := f.beat(ctx); err != nil {
+		return err
+	}
 	if !s.announced {
 		result, err := s.report(ctx, s.selection)
 		if err != nil {
