@@ -87,6 +87,11 @@ func (b *batcher) store(key []byte, value document.Value) {
 		b.block = make([]byte, 0, max(size, min(max(b.size, minBlockBytes), maxBlockBytes)))
 	}
 	d := appendDocument(b.block, key, value)
+	// An array lies one level deeper in its document than it did alone.
+	if value.Type == document.Array && errors.Is(document.Document(d).Validate(), document.ErrTooDeep) {
+		b.reject(key, document.ErrTooDeep)
+		return
+	}
 	b.block = d[len(d):]
 	b.batch.Documents, b.size = append(b.batch.Documents, d[:len(d):len(d)]), b.size+len(d)
 }

@@ -98,9 +98,11 @@ func TestRepeatedKeysAreNotCalledUnique(t *testing.T) {
 }
 
 func TestDeepChildIsRejected(t *testing.T) {
-	deep := strings.Repeat("[", 300) + "1" + strings.Repeat("]", 300)
-	expect(t, readAll(t, openExport(t, save(t, `{"users": {"deep": `+deep+`, "a": 1}}`)), 1),
-		smallLine, `users rejected "deep": `+document.ErrTooDeep.Error())
+	for _, depth := range []int{document.MaxDepth, 3 * document.MaxDepth} {
+		deep := strings.Repeat("[", depth) + "1" + strings.Repeat("]", depth)
+		expect(t, readAll(t, openExport(t, save(t, `{"users": {"deep": `+deep+`, "a": 1}}`)), 1),
+			smallLine, `users rejected "deep": `+document.ErrTooDeep.Error())
+	}
 }
 
 func TestReplacedExport(t *testing.T) {
