@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/decant/decant/document"
+	"github.com/decant/decant/mapping"
 	"github.com/decant/decant/source"
 )
 
@@ -69,12 +70,15 @@ type staleKeys struct {
 	count, stored int64
 }
 
-// stale compares the census with the keys that the target holds for u.
-func (c *census) stale(ctx context.Context, u *unit, from source.Source) (*staleKeys, error) {
+// stale compares the census with the keys that the target holds.
+func (sc *scan) stale(ctx context.Context) (*staleKeys, error) {
+	u, stale := sc.unit, new(staleKeys)
+	if u.mapping.Deletes == mapping.IgnoreDeleted && (u.mapping.Query == nil || !sc.confirms(u)) {
+		return stale, nil // only a document that has left the query would go
+	}
 	var stored spool
 	defer stored.close()
-	stale := new(staleKeys)
-	narrowed, _ := from.(source.Narrowed)
+	narrowed, _ := sc.source.(source.Narrowed)
 	err := u.stored.Keys(ctx, true, func(key document.Key) error {
 		if narrowed != nil && !narrowed.Covers(u.collection.Name, key) {
 			return nil
@@ -84,7 +88,7 @@ func (c *census) stale(ctx context.Context, u *unit, from source.Source) (*stale
 	})
 	var seen []uint64
 	for p := 0; p < partitions && err == nil; p++ {
-		if seen, err = c.sorted(p, seen); err != nil {
+		if seen, err = sc.census.sorted(p, seen); err != nil {
 			break
 		}
 		err = stored.read(p, func(key []byte) error {

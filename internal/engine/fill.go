@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -111,19 +112,17 @@ func (s *syncer) read(ctx context.Context, u *unit) (sc *scan, err error) {
 	}
 	err = sc.read(ctx)
 	if errors.Is(err, source.ErrCursorLost) {
-		err = s.abandon(ctx, u, err)
+		err = cmp.Or(s.dropPlan(ctx, u), err)
 	}
 	t.Complete = err == nil
 	return sc, err
 }
 
-// abandon gives up a unit's scan, so that the next round lists the source and begins another.
-func (s *syncer) abandon(ctx context.Context, u *unit, cause error) error {
+// dropPlan gives up a unit's scan. With its checkpoints gone, a worker left over from it can commit no more.
+func (s *syncer) dropPlan(ctx context.Context, u *unit) error {
 	u.record.value.Plan = nil
-	if _, err := s.commit(ctx, target.Batch{}, u.record); err != nil {
-		return err
-	}
-	return cause
+	_, err := s.commit(ctx, target.Batch{Forget: []string{scanPrefix + u.id}}, u.record)
+	return err
 }
 
 // resume returns the scan that the unit's record describes, or nil if it cannot go on.
@@ -154,9 +153,8 @@ func (s *syncer) begin(ctx context.Context, u *unit) (*scan, error) {
 			return nil, err
 		}
 	}
-	if rec.Plan != nil {
-		rec.Plan = nil
-		if _, err := s.commit(ctx, target.Batch{}, u.record); err != nil {
+	if !u.blank {
+		if err := s.dropPlan(ctx, u); err != nil {
 			return nil, err
 		}
 	}
@@ -174,6 +172,15 @@ func (s *syncer) begin(ctx context.Context, u *unit) (*scan, error) {
 	if err != nil {
 		return nil, err
 	}
+	if phase == report.Reconcile && u.collection.File && !s.Prune && !s.KeepStale {
+		description, err := u.describe(ctx, target.Rows)
+		if err != nil {
+			return nil, err
+		}
+		for _, root := range description.Tables[:min(len(description.Tables), 1)] {
+			sc.Stored = root.Rows
+		}
+	}
 	rec.Plan, u.blank = &sc.plan, false
 	return sc, sc.save(ctx, u.record)
 }
@@ -182,6 +189,9 @@ func (s *syncer) begin(ctx context.Context, u *unit) (*scan, error) {
 func (s *syncer) closeCopy(ctx context.Context, u *unit) error {
 	checkpoints, err := loadCells[checkpoint](ctx, s.store, scanPrefix+u.id+chunkInfix)
 	if err != nil {
+		return err
+	}
+	if err := s.dropPlan(ctx, u); err != nil {
 		return err
 	}
 	seen := new(shape.Shape)
@@ -196,7 +206,7 @@ func (s *syncer) closeCopy(ctx context.Context, u *unit) error {
 	if err != nil {
 		return fmt.Errorf("finish the tables of %s: %w", u.name, err)
 	}
-	u.record.value.Filled, u.record.value.Plan = true, nil
+	u.record.value.Filled = true
 	_, err = s.commit(ctx, target.Batch{}, u.record)
 	return err
 }
@@ -212,7 +222,7 @@ func (s *syncer) finish(ctx context.Context, sc *scan) error {
 	if sc.Phase == report.Reconcile {
 		step = target.Step{Kind: target.EndReconcile}
 		if err := sc.sweep(ctx); errors.Is(err, errReplaced) {
-			return s.abandon(ctx, u, err)
+			return cmp.Or(s.dropPlan(ctx, u), err)
 		} else if err != nil {
 			return err
 		}

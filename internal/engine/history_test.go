@@ -119,7 +119,9 @@ func TestAFirstCopyOutlastsTheOplog(t *testing.T) {
 			}))
 			p.keepUp()
 		}), crashAfter(5, hasWrites)
-		return func(b target.Batch, commit func() error) error { return pause(b, func() error { return crash(b, commit) }) }
+		return func(b target.Batch, commit func() error) error {
+			return pause(b, func() error { return crash(b, commit) })
+		}
 	}()).trySync(options{BatchBytes: 200})
 	require.ErrorIs(t, err, errCrash)
 

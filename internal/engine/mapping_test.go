@@ -104,6 +104,10 @@ func TestWrongMasksAreRefusedBeforeAnyWrite(t *testing.T) {
 	}
 	p.sync(options{Mapping: p.mapping(`{c: {}}`), AllowDrop: true})
 	p.expect(`SELECT email FROM c WHERE email IS NOT NULL`, "a@example.com")
+
+	p.sync(with(`{c: {mask: {email: hash}}}`))
+	p.remove("c", `"last"`)
+	p.sync(with(`{c: {mask: {email: hash, v: hash}}}`)) // a mask in force may have come to match nothing
 }
 
 func secretive(id int) string {
@@ -161,7 +165,7 @@ func TestATransformSeesDocumentsBeforeTheMasks(t *testing.T) {
 	p := postgresPair(t, testserver.SharedMongo(t))
 	p.insert("c", `{"_id": 1, "email": "a@example.com"}`, `{"_id": 2, "email": "robot"}`)
 	o := options{
-		Mapping: p.mapping(`{c: {mask: {email: drop}, new_fields: add, columns: {loud: {expr: 'shout(domain)', type: text}}}}`),
+		Mapping:   p.mapping(`{c: {mask: {email: drop}, new_fields: add, columns: {loud: {expr: 'shout(domain)', type: text}}}}`),
 		Functions: mapping.Functions{"shout": func(arguments ...any) (any, error) { return fmt.Sprint(arguments[0], "!"), nil }},
 		Transform: func(_ string, d document.Document) (document.Document, error) {
 			if _, domain, found := strings.Cut(string(d.Field("email").Text()), "@"); found {

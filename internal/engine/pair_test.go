@@ -200,7 +200,9 @@ func (m *mirror) everything() string {
 	return strings.Join(all, "\n")
 }
 
-func (m *mirror) trySync(o options) (report.Sync, error) { return decant.Sync(m.Context(), m.from, m.to, o) }
+func (m *mirror) trySync(o options) (report.Sync, error) {
+	return decant.Sync(m.Context(), m.from, m.to, o)
+}
 
 func (m *mirror) sync(o options) report.Sync {
 	m.Helper()
@@ -350,7 +352,7 @@ func crashAfter(n int, counts func(target.Batch) bool) commitHook {
 	}
 }
 
-func anyBatch(target.Batch) bool      { return true }
+func anyBatch(target.Batch) bool    { return true }
 func hasWrites(b target.Batch) bool { return len(b.Writes) > 0 }
 
 // beforeWrite calls do ahead of the nth commit that has writes, counting from 1.

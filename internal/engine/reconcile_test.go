@@ -96,7 +96,23 @@ func TestRemovingNeedsConsent(t *testing.T) {
 
 		require.True(f, f.sync(options{KeepStale: true, Prune: true}).Collections[0].Pruned)
 		f.expect(`SELECT count(*) FROM c`, "4")
+
+		f.write(numbered(30)[10:]...) // more documents, but none of the stored ones
+		for range 2 {
+			_, err = f.trySync(options{})
+			require.ErrorContains(f, err, "4 of the 4")
+		}
 	})
+}
+
+func TestIgnoredDeletesAreNeitherStaleNorExtra(t *testing.T) {
+	f := newFiled(t, testserver.NewSQLite(t))
+	f.write(numbered(5)...)
+	f.sync(options{Mapping: f.mapping(`{c: {deletes: ignore}}`)})
+	f.write(numbered(1)...)
+	require.Zero(t, f.sync(options{}).Collections[0].Stale)
+	f.expect(`SELECT count(*) FROM c`, "5")
+	f.expectEqual(options{})
 }
 
 func TestTheFirstOfARepeatedKeyWins(t *testing.T) {
@@ -267,7 +283,9 @@ func TestABudgetStopsAndResumes(t *testing.T) {
 // lowKeys is a source opened on the keys below 5.
 type lowKeys struct{ source.Source }
 
-func (lowKeys) Covers(_ string, key document.Key) bool { return document.Document(key).Field("_id").Int() < 5 }
+func (lowKeys) Covers(_ string, key document.Key) bool {
+	return document.Document(key).Field("_id").Int() < 5
+}
 
 func TestANarrowedSourceRemovesNothingOutside(t *testing.T) {
 	f := newFiled(t, testserver.NewSQLite(t))

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/decant/decant/document"
 	"github.com/decant/decant/document/shape"
+	"github.com/decant/decant/internal/mask"
 	"github.com/decant/decant/source"
 )
 
@@ -86,15 +88,21 @@ func (r *run) estimate(ctx context.Context, u *unit) error {
 // checkMasks refuses a mask that is new, or new to the source, and matches nothing.
 // It reads until every mask has matched, or to the end.
 func (r *run) checkMasks(ctx context.Context, u *unit) error {
-	if u.masker == nil || !r.otherSource() && len(uncovered(u.mapping.Masks, u.record.value.Mapping.Masks)) == 0 {
-		return nil
+	masks := slices.Clone(u.mapping.Masks)
+	for i, m := range masks {
+		proven := !r.otherSource() && len(uncovered(masks[i:i+1], u.record.value.Mapping.Masks)) == 0
+		masks[i].Optional = m.Optional || proven
 	}
-	coverage := u.masker.Coverage()
+	masker, err := mask.New(masks, r.MaskKey)
+	if err != nil {
+		return err
+	}
+	coverage := masker.Coverage()
 	if coverage.Complete() {
 		return nil
 	}
 	f := refiner{unit: u}
-	_, err := r.browse(ctx, u, min(sampleBytes, r.BatchBytes), func(batch source.Batch) error {
+	_, err = r.browse(ctx, u, min(sampleBytes, r.BatchBytes), func(batch source.Batch) error {
 		for _, raw := range batch.Documents {
 			out, err := f.choose(raw)
 			if err != nil {

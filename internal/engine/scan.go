@@ -21,6 +21,8 @@ type plan struct {
 	Phase  report.Phase `json:"phase"`
 	Chunks int          `json:"chunks"`
 	Size   int64        `json:"size,omitempty"`
+	// Stored is the number of rows before a file was reconciled, if they were counted.
+	Stored int64 `json:"stored,omitempty"`
 	// Outdated says that the target had already asked for this scan when it began.
 	Outdated bool `json:"outdated,omitempty"`
 }

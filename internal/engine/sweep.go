@@ -18,7 +18,7 @@ var errReplaced = fault.Mark(errors.New("the collection was replaced or dropped 
 // sweep removes the stored documents that a reconciling scan did not see.
 func (sc *scan) sweep(ctx context.Context) error {
 	u, t := sc.unit, sc.tally(sc.unit)
-	stale, err := sc.census.stale(ctx, u, sc.source)
+	stale, err := sc.stale(ctx)
 	if err != nil {
 		return fmt.Errorf("reconcile %s: %w", u.name, err)
 	}
@@ -28,6 +28,10 @@ func (sc *scan) sweep(ctx context.Context) error {
 	}
 	if err := sc.checkUnreplaced(ctx, u); err != nil {
 		return fmt.Errorf("reconcile %s: %w", u.name, err)
+	}
+	// The scan has since added and rejected documents, so the keys stored now say little of what was there.
+	if stale.stored = stale.count + sc.total().Documents; sc.Stored > 0 {
+		stale.stored = max(min(stale.stored, sc.Stored), stale.count)
 	}
 	prune, err := sc.mayPrune(u, stale)
 	if err != nil {

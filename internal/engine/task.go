@@ -14,8 +14,15 @@ import (
 // schedule has chunks done elsewhere, and follows their progress in their checkpoints.
 func (sc *scan) schedule(ctx context.Context, left []*cell[checkpoint]) error {
 	tasks := make([]Task, len(left))
+	var begun []saver
 	for i, c := range left {
 		tasks[i] = Task{Job: sc.Job, Collection: sc.unit.name, Chunk: c.value.Index}
+		if c.value.Result != nil { // it belongs in an earlier run's report
+			c.value.Result, begun = nil, append(begun, c)
+		}
+	}
+	if _, err := sc.commit(ctx, target.Batch{}, begun...); err != nil {
+		return err
 	}
 	done := make(chan error, 1)
 	go func() { done <- sc.Schedule(ctx, tasks) }()
@@ -46,6 +53,8 @@ func (sc *scan) poll(ctx context.Context) error {
 
 // collect takes the results of the tasks from the target, whose checkpoints alone say what is done.
 func (sc *scan) collect(ctx context.Context, tasks []Task, scheduleErr error) error {
+	ctx, cancel := lastWords(ctx)
+	defer cancel()
 	if err := sc.persist(ctx, func() error { return sc.poll(ctx) }); err != nil {
 		return err
 	}

@@ -53,7 +53,7 @@ func (v *verifier) verify(ctx context.Context) (report.Verify, error) {
 				if errors.Is(err, source.ErrCursorLost) {
 					return cmp.Or(v.lookAgain(ctx, u), rescannable(err))
 				}
-				return err
+				return lostRace(err)
 			})
 		})
 	}
@@ -172,7 +172,7 @@ func (v *verifier) compareAll(ctx context.Context, u *unit) (sc *scan, stale *st
 	if _, err := sc.arbitrate(ctx); err != nil {
 		return sc, nil, err
 	}
-	if stale, err = sc.census.stale(ctx, u, v.source); err != nil {
+	if stale, err = sc.stale(ctx); err != nil {
 		return sc, nil, err
 	}
 	defer stale.keys.close()
