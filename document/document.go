@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"iter"
+	"math/bits"
 )
 
 const (
@@ -33,7 +34,8 @@ func (d Document) Cursor() Cursor {
 // Fields yields each field's name and value in stored order.
 func (d Document) Fields() iter.Seq2[[]byte, Value] {
 	return func(yield func([]byte, Value) bool) {
-		for c := d.Cursor(); c.Next(); {
+		c := d.Cursor()
+		for c.Next() {
 			if !yield(c.Name, c.Value) {
 				return
 			}
@@ -43,7 +45,8 @@ func (d Document) Fields() iter.Seq2[[]byte, Value] {
 
 // Field returns the first field called name, or a value of type Absent.
 func (d Document) Field(name string) Value {
-	for c := d.Cursor(); c.Next(); {
+	c := d.Cursor()
+	for c.Next() {
 		if string(c.Name) == name {
 			return c.Value
 		}
@@ -54,13 +57,15 @@ func (d Document) Field(name string) Value {
 // Len counts the fields.
 func (d Document) Len() int {
 	n := 0
-	for c := d.Cursor(); c.Next(); {
+	c := d.Cursor()
+	for c.Next() {
 		n++
 	}
 	return n
 }
 
 // Cursor walks the fields of a document without allocating. Name and Value point into the document.
+// Declare it before the loop: a loop's own variable is copied each time round, which doubles the cost of a field.
 type Cursor struct {
 	Name  []byte
 	Value Value
@@ -73,20 +78,44 @@ func (c *Cursor) Next() bool {
 	if len(rest) < 2 {
 		return false
 	}
-	end := bytes.IndexByte(rest[1:], 0)
+	end := shortNameLength(rest)
 	if end < 0 {
-		return false
+		if end = bytes.IndexByte(rest[1:], 0); end < 0 {
+			return false
+		}
 	}
 	t, data := Type(rest[0]), rest[end+2:]
 	size := int(fixedSizes[t]) - 1
-	if size < 0 {
+	if t == String && len(data) >= 4 {
+		if size = int(int32(binary.LittleEndian.Uint32(data))) + 4; size <= 4 {
+			return false
+		}
+	} else if size < 0 {
 		size = variableSize(t, data)
 	}
 	if size < 0 || size > len(data) {
 		return false
 	}
-	c.Name, c.Value, c.rest = rest[1:end+1], Value{t, data[:size:size]}, data[size:]
+	c.Name, c.Value.Type, c.Value.Data, c.rest = rest[1:end+1], t, data[:size:size], data[size:]
 	return true
+}
+
+// lowBits and highBits are those of each byte of a word.
+const lowBits, highBits = 0x0101010101010101, 0x8080808080808080
+
+// shortNameLength returns the length of the name in a field, if that is under 16 bytes and a look at two words can tell,
+// or else -1. This takes half the time of a search.
+func shortNameLength(field []byte) int {
+	if len(field) < 17 {
+		return -1
+	}
+	if word := binary.LittleEndian.Uint64(field[1:]); (word-lowBits)&^word&highBits != 0 {
+		return bits.TrailingZeros64((word-lowBits)&^word&highBits) / 8
+	}
+	if word := binary.LittleEndian.Uint64(field[9:]); (word-lowBits)&^word&highBits != 0 {
+		return 8 + bits.TrailingZeros64((word-lowBits)&^word&highBits)/8
+	}
+	return -1
 }
 
 // fixedSizes holds one more than the size of each fixed-size type, so that zero means "not fixed".

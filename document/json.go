@@ -52,7 +52,23 @@ func AppendJSON(dst []byte, v Value, style Style) []byte {
 }
 
 // PlainText reports whether every target can hold text as it is.
-func PlainText(text []byte) bool { return bytes.IndexByte(text, 0) < 0 && utf8.Valid(text) }
+func PlainText(text []byte) bool {
+	// Most text is short and ASCII. In a word of that, no byte has its high bit set, nor gets it when one is taken off.
+	var bits uint64
+	if len(text) >= 8 {
+		for rest := text; len(rest) > 8; rest = rest[8:] {
+			word := binary.LittleEndian.Uint64(rest)
+			bits |= word | (word - lowBits)
+		}
+		word := binary.LittleEndian.Uint64(text[len(text)-8:])
+		bits |= word | (word - lowBits)
+	} else {
+		for _, c := range text {
+			bits |= uint64(c | (c - 1))
+		}
+	}
+	return bits&highBits == 0 || bytes.IndexByte(text, 0) < 0 && utf8.Valid(text)
+}
 
 func appendText(dst, text []byte) []byte {
 	if !PlainText(text) {

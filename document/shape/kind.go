@@ -77,7 +77,8 @@ func binaryKind(v document.Value) Kind {
 
 func isGeoJSON(d document.Document) bool {
 	var typed, placed bool
-	for c := d.Cursor(); c.Next(); {
+	c := d.Cursor()
+	for c.Next() {
 		switch string(c.Name) {
 		case "type":
 			typed = c.Value.Type == document.String && geoTypes[string(c.Value.Text())]

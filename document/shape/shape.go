@@ -99,7 +99,8 @@ func (s *Shape) observe(v document.Value) bool {
 
 func (s *Shape) observeFields(d document.Document, key []string) (grew bool) {
 	link := &s.first
-	for c := d.Cursor(); c.Next(); {
+	c := d.Cursor()
+	for c.Next() {
 		f := *link
 		if f == nil || f.name != string(c.Name) {
 			if f = s.fields[string(c.Name)]; f == nil {
@@ -118,7 +119,8 @@ func (s *Shape) observeFields(d document.Document, key []string) (grew bool) {
 
 func (s *Shape) observeItems(d document.Document) (grew bool) {
 	n := 0
-	for c := d.Cursor(); c.Next(); n++ {
+	c := d.Cursor()
+	for ; c.Next(); n++ {
 		if s.Items == nil {
 			s.Items = new(Shape)
 		}

@@ -52,7 +52,7 @@ func (sc *scan) readChunk(ctx context.Context, c *cell[checkpoint]) error {
 			}
 		}
 		failed = true
-		err := (&attempt{scan: sc, checkpoint: c, refiner: refiner{unit: sc.unit}}).run(ctx, progressed)
+		err := (&attempt{scan: sc, checkpoint: c}).run(ctx, progressed)
 		if sc.remote {
 			return err
 		}
@@ -64,26 +64,32 @@ func (sc *scan) readChunk(ctx context.Context, c *cell[checkpoint]) error {
 	return err
 }
 
-// attempt is one try at a chunk. Its buffers serve batch after batch.
+// attempt is one try at a chunk.
 type attempt struct {
 	scan       *scan
 	checkpoint *cell[checkpoint]
-	refiner    refiner
-	seen       *shape.Shape
 
+	// The rest is the reader's. It fills one parcel while the writer has the other.
+	seen    *shape.Shape
+	parcels [2]parcel
+	filled  int
+	inBatch map[uint64]bool
+}
+
+// parcel is a batch that is ready to be stored. Its buffers serve batch after batch.
+type parcel struct {
+	refiner  refiner
 	write    target.Write
 	hashes   hashes
-	inBatch  map[uint64]bool
 	filtered int64
+	// seen describes a first copy up to and including this batch.
+	seen           *shape.Shape
+	cursor         []byte
+	read, progress int64
+	last           bool
 }
 
-// delivery is a batch on its way from the reader to the writer.
-type delivery struct {
-	source.Batch
-	last bool
-}
-
-// run reads in one goroutine and writes in another.
+// run reads and prepares batches in one goroutine and stores them in another.
 func (a *attempt) run(ctx context.Context, progressed func()) error {
 	from := a.checkpoint.value
 	switch {
@@ -96,7 +102,7 @@ func (a *attempt) run(ctx context.Context, progressed func()) error {
 	from.mergeInto(a.seen, a.scan.unit.key)
 	readCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	deliveries := make(chan delivery)
+	deliveries := make(chan *parcel)
 	var readErr, writeErr error
 	go func() {
 		defer close(deliveries)
@@ -120,31 +126,55 @@ func (a *attempt) run(ctx context.Context, progressed func()) error {
 
 // read delivers the chunk's batches. A small first batch is held back, since it is likely the only one,
 // and can then share its commit with the end of the chunk.
-func (a *attempt) read(ctx context.Context, from checkpoint, deliveries chan<- delivery) error {
+func (a *attempt) read(ctx context.Context, from checkpoint, deliveries chan<- *parcel) error {
 	sc := a.scan
-	var held *source.Batch
+	var held *parcel
 	first := !sc.remote
 	err := sc.source.Scan(ctx, source.Scan{
 		Selection: sc.unit.selection(), Chunk: from.Chunk, Cursor: from.Cursor, After: sc.listedAt, BatchBytes: sc.BatchBytes,
 	}, func(batch source.Batch) error {
 		if held != nil {
-			deliveries <- delivery{Batch: *held}
+			deliveries <- held
 		}
-		if held = nil; first && sizeOf(batch.Documents) < sc.BatchBytes/2 {
-			held = &batch
+		p, err := a.pack(ctx, batch)
+		if held = nil; err != nil {
+			return err
+		}
+		if first && sizeOf(batch.Documents) < sc.BatchBytes/2 {
+			held = p
 		} else {
-			deliveries <- delivery{Batch: batch}
+			deliveries <- p
 		}
 		first = false
 		return ctx.Err()
 	})
-	switch {
-	case held != nil:
-		deliveries <- delivery{*held, err == nil}
-	case err == nil:
-		deliveries <- delivery{last: true}
+	if held == nil && err == nil {
+		held, err = a.pack(ctx, source.Batch{})
+	}
+	if held != nil {
+		held.last = err == nil
+		deliveries <- held
 	}
 	return err
+}
+
+// pack prepares a batch, and has the target make room for it.
+func (a *attempt) pack(ctx context.Context, batch source.Batch) (*parcel, error) {
+	sc, p := a.scan, &a.parcels[a.filled%len(a.parcels)]
+	a.filled++
+	p.cursor, p.read, p.progress = batch.Cursor, int64(len(batch.Documents)+len(batch.Rejects)), batch.Progress
+	err := a.sift(p, batch)
+	if err == nil && sc.Phase != report.Compare {
+		err = sc.unit.extend(ctx, a.seen, p.write.Documents)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if sc.Phase == report.Copy {
+		p.seen = new(shape.Shape)
+		p.seen.Merge(a.seen, sc.unit.key)
+	}
+	return p, nil
 }
 
 func sizeOf(documents []document.Document) (size int) {
@@ -155,26 +185,19 @@ func sizeOf(documents []document.Document) (size int) {
 }
 
 // store commits or compares one batch, and moves the checkpoint past it.
-func (a *attempt) store(ctx context.Context, d delivery) error {
+func (a *attempt) store(ctx context.Context, p *parcel) error {
 	sc, c := a.scan, a.checkpoint
-	if err := a.sift(d.Batch); err != nil {
-		return err
-	}
-	var batch target.Batch
-	suspects, err := a.apply(ctx, &batch)
+	batch, suspects, err := a.apply(ctx, p.write)
 	if err != nil {
 		return err
 	}
-	event := report.Event{Phase: sc.Phase, Read: int64(len(d.Documents) + len(d.Rejects)), Progress: d.Progress}
+	event := report.Event{Phase: sc.Phase, Read: p.read, Progress: p.progress}
 	next := *c
-	next.value.Cursor, next.value.Done = d.Cursor, d.last
-	next.value.Documents += event.Read
-	next.value.Filtered += a.filtered
-	next.value.Progress += d.Progress
-	if sc.Phase == report.Copy {
-		next.value.Shape = a.seen
-	}
-	if event.Result, err = a.commit(ctx, batch, &next, map[string][]byte{seenInfix: a.hashes, suspectInfix: suspects}); err != nil {
+	next.value.Cursor, next.value.Done, next.value.Shape = p.cursor, p.last, p.seen
+	next.value.Documents += p.read
+	next.value.Filtered += p.filtered
+	next.value.Progress += p.progress
+	if event.Result, err = a.commit(ctx, batch, &next, map[string][]byte{seenInfix: p.hashes, suspectInfix: suspects}); err != nil {
 		return err
 	}
 	if *c = next; sc.remote {
@@ -184,25 +207,23 @@ func (a *attempt) store(ctx context.Context, d delivery) error {
 		c.value.Result.Add(event.Result)
 	}
 	if sc.Phase != report.Compare {
-		event.Documents = a.write.Documents
+		event.Documents = p.write.Documents
 	}
-	sc.progressed(sc.unit, a.filtered, event)
-	clear(a.write.Documents) // lets the batch go while the next is awaited
+	sc.progressed(sc.unit, p.filtered, event)
+	clear(p.write.Documents) // lets the batch go while the next is awaited
 	return nil
 }
 
-// apply adds the write to a batch, or compares it and returns the differences.
-func (a *attempt) apply(ctx context.Context, batch *target.Batch) (suspects []byte, err error) {
-	u := a.scan.unit
+// apply returns a batch with the write, or compares the write and returns the differences.
+func (a *attempt) apply(ctx context.Context, write target.Write) (batch target.Batch, suspects []byte, err error) {
 	switch {
-	case weight(a.write) == 0:
-		return nil, nil
+	case weight(write) == 0:
+		return batch, nil, nil
 	case a.scan.Phase == report.Compare:
-		differences, err := u.compare(ctx, a.write)
-		return encodeDifferences(differences), err
+		differences, err := a.scan.unit.compare(ctx, write)
+		return batch, encodeDifferences(differences), err
 	}
-	batch.Writes = []target.Write{a.write}
-	return nil, u.extend(ctx, a.seen, a.write.Documents)
+	return target.Batch{Writes: []target.Write{write}}, nil, nil
 }
 
 // commit stores a batch with its checkpoint and findings. A scan that is not durable keeps those in this process.
@@ -231,37 +252,38 @@ func (a *attempt) commit(ctx context.Context, batch target.Batch, next *cell[che
 }
 
 // sift turns a source's batch into a write, and the hashes of its keys.
-func (a *attempt) sift(batch source.Batch) error {
-	a.write = target.Write{Collection: a.scan.unit.stored, Method: a.scan.method(), Documents: a.write.Documents[:0]}
-	a.hashes, a.filtered = a.hashes[:0], 0
-	a.refiner.reset()
+func (a *attempt) sift(p *parcel, batch source.Batch) error {
+	p.write = target.Write{Collection: a.scan.unit.stored, Method: a.scan.method(), Documents: p.write.Documents[:0]}
+	p.hashes, p.filtered = p.hashes[:0], 0
+	p.refiner.unit = a.scan.unit
+	p.refiner.reset()
 	clear(a.inBatch)
 	counted := a.scan.takesCensus()
 	for _, raw := range batch.Documents {
-		out, err := a.refiner.refine(raw)
+		out, err := p.refiner.refine(raw)
 		if err != nil {
 			return err
 		}
 		if out.filtered {
-			a.filtered++
+			p.filtered++
 		}
-		if !counted || a.count(a.refiner.keyOf(out.document)) {
-			a.refiner.addTo(&a.write, out)
+		if !counted || a.count(p, p.refiner.keyOf(out.document)) {
+			p.refiner.addTo(&p.write, out)
 		}
 	}
 	for _, reject := range batch.Rejects {
-		if !counted || a.count(reject.Key) {
-			a.write.Rejects = append(a.write.Rejects, target.Reject(reject))
+		if !counted || a.count(p, reject.Key) {
+			p.write.Rejects = append(p.write.Rejects, target.Reject(reject))
 		}
 	}
 	return nil
 }
 
 // count notes a key for the census, and reports whether its document may be written now.
-func (a *attempt) count(key document.Key) bool {
+func (a *attempt) count(p *parcel, key document.Key) bool {
 	u := a.scan.unit
 	hash := u.hash(key)
-	a.hashes = a.hashes.with(hash)
+	p.hashes = p.hashes.with(hash)
 	if u.collection.Unique {
 		return true
 	}

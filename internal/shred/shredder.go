@@ -173,7 +173,8 @@ func (s *Shredder) take(b *builder, n *node, v document.Value, covered bool) {
 func (s *Shredder) fields(b *builder, n *node, v document.Value, covered bool) {
 	var members *document.NameSet
 	link := &s.nodes[n.id].first
-	for c := v.Document().Cursor(); c.Next(); {
+	c := v.Document().Cursor()
+	for c.Next() {
 		f := *link
 		if f == nil || f.name != string(c.Name) {
 			if f = n.fields[string(c.Name)]; f == nil {
@@ -203,7 +204,8 @@ func (s *Shredder) fields(b *builder, n *node, v document.Value, covered bool) {
 
 func (s *Shredder) items(b *builder, array document.Document) {
 	depth, index := len(s.locator), int64(0)
-	for c := array.Cursor(); c.Next(); index++ {
+	c := array.Cursor()
+	for ; c.Next(); index++ {
 		// A null with no name is a hole in a Realtime Database array, and no item.
 		if len(c.Name) > 0 || c.Value.Type != document.Null {
 			b.extras = b.extras[:0]

@@ -62,7 +62,8 @@ func (c *cursor) reply(ctx context.Context, dst []document.Document, count int) 
 	c.started = true
 	list := document.Document(c.replies.Batch().List)
 	before, size := len(dst), 0
-	for item := list.Cursor(); item.Next(); {
+	item := list.Cursor()
+	for item.Next() {
 		if item.Value.Type != document.Object {
 			return nil, 0, errors.New("a reply holds something other than documents")
 		}

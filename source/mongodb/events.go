@@ -82,7 +82,8 @@ func (e *events) stages(sharded bool) []bson.D {
 func (e *events) add(event document.Document) source.Position {
 	var at source.Position
 	var kind, from, to, key, session, number document.Value
-	for c := event.Cursor(); c.Next(); {
+	c := event.Cursor()
+	for c.Next() {
 		switch string(c.Name) {
 		case "clusterTime":
 			at = position(c.Value)

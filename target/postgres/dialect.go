@@ -112,7 +112,8 @@ func (d dialect) Reshape(r sqlstore.Reshaping) []string {
 			changes = append(changes, "ADD "+constraint)
 		}
 	}
-	return []string{"ALTER TABLE " + d.Traits().Table(r.Table.Name) + " " + strings.Join(changes, ", ")}
+	// The default would sort a million keys on disk.
+	return []string{"SET LOCAL maintenance_work_mem = '256MB'", "ALTER TABLE " + d.Traits().Table(r.Table.Name) + " " + strings.Join(changes, ", ")}
 }
 
 func conversion(r sqlstore.Retyping) string {
