@@ -35,6 +35,9 @@ const (
 	DryRun
 )
 
+// Writes reports whether a store in this mode changes the target.
+func (m Mode) Writes() bool { return m != Read && m != DryRun }
+
 // Options say how to open a store.
 type Options struct {
 	Mode Mode

@@ -218,7 +218,7 @@ func (s *survey) addColumns() bool {
 	slices.SortFunc(added, func(a, b Column) int { return wishOf(a).compare(wishOf(b)) })
 	taken := t.columnNames()
 	for i, c := range added {
-		added[i].Name = freeName(c.Name, wishOf(c).identity, func(name string) bool { return taken[name] })
+		added[i].Name = freeName(c.Name, wishOf(c).identity, func(name string) bool { return taken[name] || s.Names.columnBlocked(t.Name, name) })
 		taken[added[i].Name] = true
 	}
 	slices.SortFunc(added, func(a, b Column) int { return slices.Compare(a.From.Path, b.From.Path) })

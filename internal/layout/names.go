@@ -174,6 +174,18 @@ func (n *Namespace) Block(table string) {
 	n.owners[strings.ToLower(table)] = "\x00"
 }
 
+// BlockColumn records that a table has a column of someone else's, and reports whether that is news.
+func (n *Namespace) BlockColumn(table, column string) bool {
+	defer n.Block(table + "\x00" + column)
+	return !n.columnBlocked(table, column)
+}
+
+func (n *Namespace) columnBlocked(table, column string) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.owners[strings.ToLower(table+"\x00"+column)] != ""
+}
+
 // Reserve sets aside a name for the root table of each collection.
 func (n *Namespace) Reserve(collections []string) {
 	n.mu.Lock()

@@ -9,6 +9,7 @@ import (
 var proposalLimits = Limits{Columns: 1000, KeyColumns: 32, Arrays: true}
 
 // Propose returns, for a spec with a sample, a mapping that declares all that a sync would infer, and its tables.
+// It is an allow-list unless the spec's says otherwise, so a column that is deleted from it is not copied.
 func Propose(spec target.Spec) (mapping.Collection, []target.Table, error) {
 	p := Planner{proposalLimits, NewNamespace()}
 	p.Names.Reserve(spec.Siblings)
@@ -17,22 +18,23 @@ func Propose(spec target.Spec) (mapping.Collection, []target.Table, error) {
 		return mapping.Collection{}, nil, err
 	}
 	m := l.Mapping
-	m.Table = l.Root.declaration(mapping.IgnoreFields)
+	m.Table = l.Root.declaration(spec.Mapping.Table)
 	return m, l.Describe(), nil
 }
 
-func (t *Table) declaration(inherited mapping.NewFields) mapping.Table {
-	m := mapping.Table{Name: t.Name, From: t.From, Where: t.Where}
+func (t *Table) declaration(given mapping.Table) mapping.Table {
+	m := mapping.Table{Name: t.Name, From: t.From, Where: t.Where, NewFields: given.NewFields}
 	for _, c := range t.Columns {
 		if c.Role == Data || !c.Inferred {
 			m.Columns = append(m.Columns, c.Column)
 		}
 	}
-	if t.NewFields != inherited || len(m.Columns) == 0 && t.NewFields != mapping.AddFields {
-		m.NewFields = t.NewFields
-	}
-	for _, child := range t.Children {
-		m.Children = append(m.Children, child.declaration(t.NewFields))
+	for i, child := range t.Children {
+		var declared mapping.Table
+		if i < len(given.Children) { // the declared ones come first
+			declared = given.Children[i]
+		}
+		m.Children = append(m.Children, child.declaration(declared))
 	}
 	return m
 }

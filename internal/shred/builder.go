@@ -119,7 +119,7 @@ func (b *builder) emit(rows *row.Buffer, locator []byte, limits layout.Limits) (
 			b.misfit(c, *v)
 		}
 		if c.Key && dst[start] == 0xFF {
-			err = fmt.Errorf("the value for the key column %s.%s is missing or is not a %s that it can hold", b.Name, c.Name, c.Type)
+			err = fmt.Errorf("the value for the key column %s.%s is missing, or does not fit its type, %s", b.Name, c.Name, c.Type)
 		}
 		v.Type = document.Absent
 	}

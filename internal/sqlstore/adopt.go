@@ -15,9 +15,46 @@ func (e *Existing) unique(columns []Column) bool {
 	})
 }
 
-// foreign returns the tables of l whose names something in the catalog has that previous, which may be nil, does not know.
-func foreign(l, previous *layout.Layout, catalog Catalog) []*layout.Table {
-	return slices.DeleteFunc(l.Tables(), func(t *layout.Table) bool { return catalog[t.Name] == nil || previous.Table(t.Name) != nil })
+// foreignColumns returns the columns that t adds to a table of decant's, and whose names someone else has used there.
+func foreignColumns(t, was *layout.Table, existing *Existing) []int {
+	if was == nil || was.Adopted {
+		return nil
+	}
+	return t.Positions(func(c layout.Column) bool { return was.Find(c.Name) < 0 && !c.Side && existing.Column(c.Name) != nil })
+}
+
+// avoidForeign blocks the names that l has inferred and someone else has used, and reports whether there were any.
+// With adoptable, tables are left for adopt to judge.
+func (s *store) avoidForeign(l, previous *layout.Layout, catalog Catalog, adoptable bool) (clash bool) {
+	for _, t := range l.Tables() {
+		was := previous.Table(t.Name)
+		if was == nil && catalog[t.Name] != nil && !adoptable {
+			s.planner.Names.Block(t.Name)
+			clash = true
+		}
+		for _, i := range foreignColumns(t, was, catalog[t.Name]) {
+			if c := t.Columns[i]; c.Inferred && c.Role == layout.Data {
+				clash = s.planner.Names.BlockColumn(t.Name, c.Name) || clash
+			}
+		}
+	}
+	return clash
+}
+
+// adoptAdded marks the columns that someone else has added to a table of decant's.
+func (s *store) adoptAdded(t, was *layout.Table, existing *Existing) error {
+	for _, i := range foreignColumns(t, was, existing) {
+		if t.Columns[i].Adopted = !t.Taken; !s.options.Adopt {
+			return fault.Usage("%scolumn %s.%s exists, and decant did not create it; pass --adopt to fill it, or choose another name",
+				t.Columns[i].Place.Prefix(), t.Name, t.Columns[i].Name)
+		}
+	}
+	for _, c := range was.Columns {
+		if at := t.Find(c.Name); at >= 0 {
+			t.Columns[at].Adopted = c.Adopted
+		}
+	}
+	return nil
 }
 
 // adopt marks the tables and columns of l that someone else made.
@@ -27,8 +64,13 @@ func (s *store) adopt(l, previous *layout.Layout, catalog Catalog) error {
 		switch {
 		case existing == nil && was != nil && was.Adopted:
 			return fault.Usage("table %s, which decant adopted, is gone; create it again", t.Name)
-		case existing == nil || was != nil && !was.Adopted:
-			t.Taken = was != nil && was.Taken
+		case was != nil && !was.Adopted:
+			t.Taken = was.Taken
+			if err := s.adoptAdded(t, was, existing); err != nil {
+				return err
+			}
+			continue
+		case existing == nil:
 			continue
 		case existing.Other != "":
 			return fault.Usage("%sthe target has a %s called %s; give the table another name in the mapping", t.Place.Prefix(), existing.Other, t.Name)

@@ -77,7 +77,9 @@ func (w *writer) write(ctx context.Context, write target.Write) error {
 			return err
 		}
 	}
-	if err := w.delete(ctx, write.Deletes, write.Removals); err != nil {
+	if err := w.delete(ctx, write.Deletes, write.Removals); errors.Is(err, ErrData) {
+		return fmt.Errorf("%w; the rows of a deleted document must go, so give that foreign key an ON DELETE action, or set deletes: mark", err)
+	} else if err != nil {
 		return err
 	}
 	if err := w.documents(ctx, write.Method, write.Documents); err != nil {

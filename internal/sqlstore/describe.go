@@ -104,7 +104,9 @@ func (c *collection) Describe(ctx context.Context, detail target.Detail) (d targ
 		if c.dry() {
 			d.Rejects = c.rehearsedRejects.Load()
 			catalog, err := c.inspect(ctx, tx, c.original, v.Layout)
-			d.Statements = c.planMigration(c.original, v.Layout, catalog, true).statements(c.db)
+			if err == nil {
+				d.Statements, err = c.planMigration(c.original, v.Layout, catalog, true).statements(ctx, tx, c.db)
+			}
 			return err
 		}
 		return c.listRejects(ctx, tx, &d)

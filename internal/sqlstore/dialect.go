@@ -69,8 +69,6 @@ type Dialect interface {
 	Type(c Column) (string, shred.Storage)
 	// Read returns the expression that reads a column as cells of its kind.
 	Read(c Column) string
-	// Reshape returns the statements that change the types or the keys of a table.
-	Reshape(r Reshaping) []string
 }
 
 // Traits are the plain facts about a database.
@@ -107,6 +105,8 @@ type Tx interface {
 
 	// Inspect describes whatever has one of the names.
 	Inspect(ctx context.Context, names []string) (Catalog, error)
+	// Reshape returns the statements that would change the types or the keys of a table.
+	Reshape(ctx context.Context, r Reshaping) ([]string, error)
 	// Obstacles names the objects, such as "view sales", that would break or be lost by a change.
 	Obstacles(ctx context.Context, change Change) ([]string, error)
 
@@ -164,8 +164,8 @@ type Existing struct {
 	// Key names the columns of the primary key. Uniques names those of each unique index, that one included.
 	Key     []string
 	Uniques [][]string
-	// Definitions holds whatever Reshape needs to know.
-	Definitions []string
+	// Indexes names those of the indexes that Reshape needs to know.
+	Indexes []string
 }
 
 // ExistingColumn is a column in the database.

@@ -60,32 +60,9 @@ func (c *collection) change(ctx context.Context, do func(Tx, *view) error) error
 	})
 }
 
-// proposeFree proposes the layout that plan gives, keeping its new tables clear of other people's.
-func (c *collection) proposeFree(ctx context.Context, tx Tx, v *view, plan func() (*layout.Layout, error)) (p proposal, err error) {
-	p = proposal{record: v.record, from: v}
-	for clash := true; clash; {
-		if p.Layout, err = plan(); err != nil {
-			return p, err
-		}
-		if p.catalog, err = c.inspect(ctx, tx, v.Layout, p.Layout); err != nil {
-			return p, err
-		}
-		taken := foreign(p.Layout, v.Layout, p.catalog)
-		for _, t := range taken {
-			c.planner.Names.Block(t.Name)
-		}
-		clash = len(taken) > 0
-	}
-	if err := c.adopt(p.Layout, v.Layout, p.catalog); err != nil {
-		return p, err
-	}
-	p.migration = c.planMigration(v.Layout, p.Layout, p.catalog, p.Settled)
-	return p, nil
-}
-
 // proposeGrowth extends a layout, but widens no column that something stands in the way of.
 func (c *collection) proposeGrowth(ctx context.Context, tx Tx, v *view, seen *shape.Shape) (proposal, error) {
-	p, err := c.proposeFree(ctx, tx, v, func() (*layout.Layout, error) {
+	p, err := c.proposeLayout(ctx, tx, proposal{record: v.record, from: v}, func() (*layout.Layout, error) {
 		l, _ := c.extended(v, seen)
 		return l, nil
 	})
@@ -207,7 +184,7 @@ func (c *collection) standardize(ctx context.Context, whole *shape.Shape) (empti
 		return false, err
 	}
 	err = c.change(ctx, func(tx Tx, v *view) error {
-		p, err := c.proposeFree(ctx, tx, v, plan)
+		p, err := c.proposeLayout(ctx, tx, proposal{record: v.record, from: v}, plan)
 		if err != nil || p.Layout.Equivalent(v.Layout) {
 			return err
 		}
@@ -238,7 +215,7 @@ func (c *collection) buildKeys(ctx context.Context) error {
 			return c.transact(ctx, Shared, func(tx Tx) error {
 				catalog, err := tx.Inspect(ctx, []string{t.Name})
 				if existing := catalog[t.Name]; existing != nil && existing.Key == nil && !t.Adopted {
-					err = execAll(ctx, tx, c.db.Reshape(Reshaping{Table: &t.main.Table, Existing: existing, Rekey: true}))
+					err = alteration{part: t.main, rekey: true}.reshape(ctx, tx, c.db)
 				}
 				return err
 			})

@@ -98,7 +98,7 @@ func (m migration) alter(was, p *part, existing *Existing) alteration {
 		}
 	}
 	for _, c := range gone {
-		if existing.Column(c.Name) != nil && (!c.def.Adopted || !p.adopted) {
+		if existing.Column(c.Name) != nil && !c.def.Adopted {
 			a.drops = append(a.drops, c.Name)
 		}
 	}
@@ -219,19 +219,24 @@ func (a alteration) dropColumns(d Dialect, inKey bool) []string {
 func (a alteration) reshapes() bool { return a.rekey || a.retypings != nil }
 
 // closing returns the statements that reshape a table as it is after the opening ones.
-func (a alteration) closing(d Dialect, existing *Existing) []string {
-	if !a.reshapes() {
-		return nil
-	}
-	return append(d.Reshape(Reshaping{&a.Table, existing, a.retypings, a.rekey}), a.dropColumns(d, true)...)
+func (a alteration) closing(ctx context.Context, tx Tx, d Dialect, existing *Existing) ([]string, error) {
+	statements, err := tx.Reshape(ctx, Reshaping{&a.Table, existing, a.retypings, a.rekey})
+	return append(statements, a.dropColumns(d, true)...), err
 }
 
-func (m migration) statements(d Dialect) []string {
+// statements returns what run would do.
+func (m migration) statements(ctx context.Context, tx Tx, d Dialect) ([]string, error) {
 	statements := m.opening(d)
 	for _, a := range m.alterations {
-		statements = append(statements, a.closing(d, a.existing)...)
+		if a.reshapes() {
+			closing, err := a.closing(ctx, tx, d, a.existing)
+			if err != nil {
+				return nil, err
+			}
+			statements = append(statements, closing...)
+		}
 	}
-	return statements
+	return statements, nil
 }
 
 func (m migration) run(ctx context.Context, tx Tx, d Dialect) error {
@@ -239,16 +244,23 @@ func (m migration) run(ctx context.Context, tx Tx, d Dialect) error {
 		return err
 	}
 	for _, a := range m.alterations {
-		if !a.reshapes() {
-			continue
-		}
-		catalog, err := tx.Inspect(ctx, []string{a.Name})
-		if err == nil {
-			err = execAll(ctx, tx, a.closing(d, catalog[a.Name]))
-		}
-		if err != nil {
-			return err
+		if a.reshapes() {
+			if err := a.reshape(ctx, tx, d); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
+}
+
+func (a alteration) reshape(ctx context.Context, tx Tx, d Dialect) error {
+	catalog, err := tx.Inspect(ctx, []string{a.Name})
+	if err != nil {
+		return err
+	}
+	statements, err := a.closing(ctx, tx, d, catalog[a.Name])
+	if err != nil {
+		return err
+	}
+	return execAll(ctx, tx, statements)
 }

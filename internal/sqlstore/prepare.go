@@ -22,31 +22,58 @@ type proposal struct {
 	catalog Catalog
 	// remapped says that the mapping has changed.
 	remapped bool
+	// small says that there are too few documents for late keys to pay.
+	small bool
 }
 
+const (
+	// fewDocuments is a sample so small that it is likely to be the whole collection.
+	fewDocuments = 200
+	// tablesAtOnce bounds the tables that one transaction prepares, since PostgreSQL holds a lock on each.
+	tablesAtOnce = 100
+)
+
 func (s *store) Prepare(ctx context.Context, specs []target.Spec) ([]target.Collection, error) {
-	collections, work := make([]target.Collection, len(specs)), make([]bool, len(specs))
+	collections := make([]target.Collection, len(specs))
+	var work []preparation
 	err := s.transact(ctx, Snapshot, func(tx Tx) error {
 		stored, err := s.records(ctx, tx, recordPrefix)
 		s.reserveNames(specs)
 		for i := 0; i < len(specs) && err == nil; i++ {
-			c := &collection{store: s, name: specs[i].Name}
+			c, needed := &collection{store: s, name: specs[i].Name}, false
+			if needed, err = c.check(ctx, tx, specs[i], stored[c.name]); needed {
+				work = append(work, preparation{c, specs[i]})
+			}
 			collections[i] = c
-			work[i], err = c.check(ctx, tx, specs[i], stored[c.name])
 		}
 		return err
 	})
-	for i := 0; i < len(specs) && err == nil; i++ {
-		if c, _ := collections[i].(*collection); work[i] {
-			if err = s.transact(ctx, Exclusive, func(tx Tx) error { return c.prepare(ctx, tx, specs[i]) }); err != nil {
-				err = fmt.Errorf("prepare the tables of %s: %w", c.name, err)
-			}
-		}
+	for len(work) > 0 && err == nil {
+		err = s.transact(ctx, Exclusive, func(tx Tx) (err error) {
+			work, err = prepareSome(ctx, tx, work)
+			return err
+		})
 	}
 	if err != nil {
 		return nil, err
 	}
 	return collections, nil
+}
+
+type preparation struct {
+	*collection
+	spec target.Spec
+}
+
+// prepareSome does the first of the work, and returns the rest.
+func prepareSome(ctx context.Context, tx Tx, work []preparation) ([]preparation, error) {
+	for tables := 0; len(work) > 0 && tables < tablesAtOnce; work = work[1:] {
+		if err := work[0].prepare(ctx, tx, work[0].spec); err != nil {
+			return nil, fmt.Errorf("prepare the tables of %s: %w", work[0].name, err)
+		}
+		tables += len(work[0].current.Load().tables)
+	}
+	return work, nil
 }
 
 // reserveNames sets aside the names of tables: first the declared ones, then one for each collection.
@@ -145,22 +172,33 @@ func (c *collection) propose(ctx context.Context, tx Tx, spec target.Spec, store
 	if p.from = stored; stored != nil {
 		p.Settled, p.Stale, p.remapped = stored.Settled, true, true
 	}
-	if p.Layout, err = c.planner.Plan(spec, p.previous()); err != nil {
+	p.small = spec.Sample.Documents() > 0 && spec.Sample.Documents() < fewDocuments
+	if p, err = c.proposeLayout(ctx, tx, p, func() (*layout.Layout, error) { return c.planner.Plan(spec, p.previous()) }); err != nil {
 		return p, err
 	}
-	if p.catalog, err = c.inspect(ctx, tx, p.previous(), p.Layout); err != nil {
-		return p, err
+	// The rows that were found in a table are yet to be judged.
+	p.Stale = p.Stale || slices.ContainsFunc(p.Layout.Tables(), func(t *layout.Table) bool { return t.Taken })
+	return p, c.permit(ctx, tx, p)
+}
+
+// proposeLayout completes a proposal with the layout that plan gives, keeping what it infers clear of other people's names.
+func (c *collection) proposeLayout(ctx context.Context, tx Tx, p proposal, plan func() (*layout.Layout, error)) (_ proposal, err error) {
+	for clash := true; clash; clash = c.avoidForeign(p.Layout, p.previous(), p.catalog, p.from == nil || p.remapped) {
+		if p.Layout, err = plan(); err != nil {
+			return p, err
+		}
+		if p.catalog, err = c.inspect(ctx, tx, p.previous(), p.Layout); err != nil {
+			return p, err
+		}
 	}
 	if err := c.adopt(p.Layout, p.previous(), p.catalog); err != nil {
 		return p, err
 	}
-	if p.catalog, err = c.inspect(ctx, tx, p.previous(), p.Layout); err != nil { // now with the side tables
-		return p, err
+	if slices.ContainsFunc(p.Layout.Tables(), func(t *layout.Table) bool { return t.Adopted }) { // and so has a side table
+		p.catalog, err = c.inspect(ctx, tx, p.previous(), p.Layout)
 	}
-	p.migration = c.planMigration(p.previous(), p.Layout, p.catalog, p.Settled)
-	// The rows that were found in a table are yet to be judged.
-	p.Stale = p.Stale || slices.ContainsFunc(p.Layout.Tables(), func(t *layout.Table) bool { return t.Taken })
-	return p, c.permit(ctx, tx, p)
+	p.migration = c.planMigration(p.previous(), p.Layout, p.catalog, p.Settled || p.small)
+	return p, err
 }
 
 // permit refuses a change of mapping that lacks consent or that something stands in the way of.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/decant/decant/fault"
 	"github.com/decant/decant/internal/layout"
@@ -17,6 +18,9 @@ const (
 	format    = 1
 	formatKey = "format"
 )
+
+// freshLook is how long a sync relies on having found the database empty, which saves a far server many round trips.
+const freshLook = time.Second
 
 type store struct {
 	db      Database
@@ -31,6 +35,7 @@ type store struct {
 	rejects        rejects
 	// created says that those three tables are known to exist.
 	created atomic.Bool
+	opened  time.Time
 	// rehearsal holds the engine's entries in a dry run.
 	rehearsal rehearsal
 }
@@ -42,14 +47,18 @@ func Open(ctx context.Context, db Database, options target.Options) (target.Stor
 		db: db, traits: traits, options: options, planner: layout.Planner{Limits: traits.Limits, Names: layout.NewNamespace()},
 		state: newEntries(db, "state"), layouts: newEntries(db, "layouts"), rejects: newRejects(db),
 	}
-	err := s.read(ctx, func(tx Tx) error { return s.checkFormat(ctx, tx) })
-	if err == nil && options.Mode == target.Sync {
+	var err error
+	if options.Mode == target.Sync {
 		s.lease = &lease{db: db}
 		err = s.lease.take(ctx)
 	}
-	if err != nil {
-		return nil, errors.Join(err, db.Close())
+	if err == nil {
+		err = s.read(ctx, func(tx Tx) error { return s.checkFormat(ctx, tx) })
 	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	s.opened = time.Now()
 	return s, nil
 }
 
@@ -69,7 +78,7 @@ func (s *store) Close() error {
 
 func (s *store) dry() bool { return s.options.Mode == target.DryRun }
 
-func (s *store) writable() bool { return s.options.Mode != target.Read && !s.dry() }
+func (s *store) writable() bool { return s.options.Mode.Writes() }
 
 // isolated is the key under which a context carries the transaction of Isolate.
 type isolated struct{ *store }
@@ -96,6 +105,9 @@ func (s *store) Isolate(ctx context.Context, do func(context.Context) error) err
 
 // read runs do on one state of the database, unless decant has never written to it.
 func (s *store) read(ctx context.Context, do func(Tx) error) error {
+	if s.lease != nil && !s.created.Load() && time.Since(s.opened) < freshLook {
+		return ctx.Err()
+	}
 	return s.transact(ctx, Snapshot, func(tx Tx) error {
 		if exists, err := s.exists(ctx, tx); !exists {
 			return err

@@ -51,7 +51,7 @@ func (tx *transaction) inspectTable(ctx context.Context, name string) (*sqlstore
 		" AND NON_UNIQUE = 0 ORDER BY INDEX_NAME, SEQ_IN_INDEX", tx.schema, name)
 	for _, part := range parts {
 		if part[1] == "1" {
-			e.Definitions, e.Uniques = append(e.Definitions, part[0]), append(e.Uniques, nil)
+			e.Indexes, e.Uniques = append(e.Indexes, part[0]), append(e.Uniques, nil)
 		}
 		last := &e.Uniques[len(e.Uniques)-1]
 		if *last = append(*last, part[2]); part[0] == "PRIMARY" {

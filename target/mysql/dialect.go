@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -71,13 +72,13 @@ func (dialect) Read(c sqlstore.Column) string {
 }
 
 // Reshape gives statements that can be run again after a crash between them.
-func (d dialect) Reshape(r sqlstore.Reshaping) []string {
-	table := d.Traits().Table(r.Table.Name)
+func (tx *transaction) Reshape(_ context.Context, r sqlstore.Reshaping) ([]string, error) {
+	table := tx.table(r.Table)
 	var before, changes, after []string
 	if r.Rekey && r.Existing.Key != nil {
 		changes = append(changes, "DROP PRIMARY KEY")
 	}
-	if r.Rekey && slices.Contains(r.Existing.Definitions, r.Table.UniqueName()) {
+	if r.Rekey && slices.Contains(r.Existing.Indexes, r.Table.UniqueName()) {
 		changes = append(changes, "DROP INDEX "+sqlstore.Quote(r.Table.UniqueName()))
 	}
 	for _, c := range r.Table.Columns {
@@ -90,7 +91,7 @@ func (d dialect) Reshape(r sqlstore.Reshaping) []string {
 		case at >= 0 && r.Retypings[at].From == row.Time:
 			after = append(after, fmt.Sprintf("UPDATE %s SET %[2]s = CONCAT(REPLACE(%[2]s, ' ', 'T'), 'Z') WHERE %[2]s NOT LIKE '%%Z'", table, name))
 		}
-		change := "MODIFY " + name + " " + sqlstore.TypeOf(d, c)
+		change := "MODIFY " + name + " " + sqlstore.TypeOf(tx, c)
 		if c.KeyBytes > 0 {
 			change += " NOT NULL"
 		}
@@ -99,5 +100,5 @@ func (d dialect) Reshape(r sqlstore.Reshaping) []string {
 	if r.Rekey {
 		changes = append(changes, "ADD "+strings.Join(r.Table.Constraints(), ", ADD "))
 	}
-	return slices.Concat(before, []string{"ALTER TABLE " + table + " " + strings.Join(changes, ", ")}, after)
+	return slices.Concat(before, []string{"ALTER TABLE " + table + " " + strings.Join(changes, ", ")}, after), nil
 }

@@ -62,7 +62,7 @@ func (tx *transaction) Inspect(ctx context.Context, names []string) (sqlstore.Ca
 		}
 		for _, index := range indexes {
 			if e.Uniques = append(e.Uniques, index.Columns); index.Primary {
-				e.Key, e.Definitions = index.Columns, []string{index.Name}
+				e.Key, e.Indexes = index.Columns, []string{index.Name}
 			}
 		}
 		catalog[name], columns, indexes = e, nil, nil

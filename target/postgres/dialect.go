@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 
@@ -94,10 +95,10 @@ func (dialect) Read(c sqlstore.Column) string {
 	return expression + "::" + arrayOf(c, wire(c).name)
 }
 
-func (d dialect) Reshape(r sqlstore.Reshaping) []string {
+func (tx *transaction) Reshape(_ context.Context, r sqlstore.Reshaping) ([]string, error) {
 	var changes []string
 	if r.Rekey && r.Existing.Key != nil {
-		changes = append(changes, "DROP CONSTRAINT "+sqlstore.Quote(r.Existing.Definitions[0]), "DROP CONSTRAINT IF EXISTS "+sqlstore.Quote(r.Table.UniqueName()))
+		changes = append(changes, "DROP CONSTRAINT "+sqlstore.Quote(r.Existing.Indexes[0]), "DROP CONSTRAINT IF EXISTS "+sqlstore.Quote(r.Table.UniqueName()))
 		for _, c := range r.Table.Columns {
 			if !c.NotNull && c.KeyBytes == 0 && slices.Contains(r.Existing.Key, c.Name) {
 				changes = append(changes, "ALTER COLUMN "+sqlstore.Quote(c.Name)+" DROP NOT NULL")
@@ -105,7 +106,7 @@ func (d dialect) Reshape(r sqlstore.Reshaping) []string {
 		}
 	}
 	for _, change := range r.Retypings {
-		changes = append(changes, "ALTER COLUMN "+sqlstore.Quote(change.Column.Name)+" TYPE "+sqlstore.TypeOf(d, change.Column)+" USING "+conversion(change))
+		changes = append(changes, "ALTER COLUMN "+sqlstore.Quote(change.Column.Name)+" TYPE "+sqlstore.TypeOf(tx, change.Column)+" USING "+conversion(change))
 	}
 	if r.Rekey {
 		for _, constraint := range r.Table.Constraints() {
@@ -113,7 +114,7 @@ func (d dialect) Reshape(r sqlstore.Reshaping) []string {
 		}
 	}
 	// The default would sort a million keys on disk.
-	return []string{"SET LOCAL maintenance_work_mem = '256MB'", "ALTER TABLE " + d.Traits().Table(r.Table.Name) + " " + strings.Join(changes, ", ")}
+	return []string{"SET LOCAL maintenance_work_mem = '256MB'", "ALTER TABLE " + tx.table(r.Table) + " " + strings.Join(changes, ", ")}, nil
 }
 
 func conversion(r sqlstore.Retyping) string {

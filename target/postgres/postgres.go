@@ -41,7 +41,7 @@ func (a address) Open(ctx context.Context, options target.Options) (target.Store
 		return nil, unavailable(err)
 	}
 	db := &database{pool: pool}
-	if err := db.findSchema(ctx, a.schema); err != nil {
+	if err := db.probe(ctx, a.schema, options.Mode.Writes()); err != nil {
 		pool.Close()
 		return nil, cmp.Or(ctx.Err(), err)
 	}
@@ -75,15 +75,19 @@ type database struct {
 	pool *pgxpool.Pool
 }
 
-func (db *database) findSchema(ctx context.Context, schema string) error {
+func (db *database) probe(ctx context.Context, schema string, writing bool) error {
 	if len(schema) > 63 || strings.ContainsRune(schema, 0) {
 		return fault.Usage("the schema's name is longer than 63 bytes or holds NUL; choose another")
 	}
 	var encoding string
-	err := db.pool.QueryRow(ctx, `SELECT name, EXISTS (SELECT FROM pg_namespace WHERE nspname = name), current_setting('server_encoding')
-		FROM (SELECT coalesce(nullif($1::text, ''), current_schema(), 'public') AS name) chosen`, schema).Scan(&db.schema, &db.schemaExists, &encoding)
+	var readOnly bool
+	err := db.pool.QueryRow(ctx, `SELECT name, EXISTS (SELECT FROM pg_namespace WHERE nspname = name), current_setting('server_encoding'), current_setting('transaction_read_only')::boolean
+		FROM (SELECT coalesce(nullif($1::text, ''), current_schema(), 'public') AS name) chosen`, schema).Scan(&db.schema, &db.schemaExists, &encoding, &readOnly)
 	if err != nil {
 		return unavailable(err)
+	}
+	if readOnly && writing {
+		return fault.Unavailable("this PostgreSQL server or user is read-only; connect to the primary as a user who may write")
 	}
 	if encoding != "UTF8" && encoding != "SQL_ASCII" {
 		return fault.Unavailable("the PostgreSQL database is encoded in %s, which cannot hold all text; create one with ENCODING 'UTF8'", encoding)

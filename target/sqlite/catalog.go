@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -15,36 +16,39 @@ import (
 func (tx *transaction) Inspect(ctx context.Context, names []string) (sqlstore.Catalog, error) {
 	catalog := sqlstore.Catalog{}
 	for _, name := range names {
-		// The object itself comes first, and then the indexes and triggers on it.
-		objects, err := sqlstore.Texts(ctx, tx, 2, `SELECT type, sql FROM sqlite_schema WHERE sql IS NOT NULL
-			AND (tbl_name = ?1 COLLATE NOCASE OR type = 'index' AND name = ?1 COLLATE NOCASE) ORDER BY type IN ('index', 'trigger')`, name)
-		switch {
-		case err != nil:
+		e, err := tx.inspect(ctx, name)
+		if err != nil {
 			return nil, err
-		case objects == nil:
-		case objects[0][0] != "table":
-			catalog[name] = &sqlstore.Existing{Other: objects[0][0]}
-		default:
-			if catalog[name], err = tx.inspectTable(ctx, name, objects); err != nil {
-				return nil, err
-			}
+		}
+		if e != nil {
+			catalog[name] = e
 		}
 	}
 	return catalog, nil
 }
 
-func (tx *transaction) inspectTable(ctx context.Context, name string, objects [][]string) (*sqlstore.Existing, error) {
-	e := new(sqlstore.Existing)
-	for _, object := range objects {
-		e.Definitions = append(e.Definitions, object[1])
-	}
-	columns, err := sqlstore.Texts(ctx, tx, 3, "SELECT name, type, pk FROM pragma_table_info(?)", name)
+// inspect asks by name, since a scan of the schema for each of thousands of tables would take long.
+func (tx *transaction) inspect(ctx context.Context, name string) (*sqlstore.Existing, error) {
+	columns, err := sqlstore.Texts(ctx, tx, 3, "SELECT name, type, pk FROM pragma_table_info(?, 'main')", name)
 	if err != nil {
 		return nil, err
 	}
+	if columns != nil {
+		return tx.inspectTable(ctx, name, columns)
+	}
+	if index, err := sqlstore.Texts(ctx, tx, 1, "SELECT 1 FROM pragma_index_info(?)", name); index == nil {
+		return nil, err
+	}
+	return &sqlstore.Existing{Other: "index"}, nil
+}
+
+func (tx *transaction) inspectTable(ctx context.Context, name string, columns [][]string) (*sqlstore.Existing, error) {
+	e := new(sqlstore.Existing)
 	for _, c := range columns {
 		_, collation, _, _, _, err := tx.TableColumnMetadata("main", name, c[0])
-		if err != nil {
+		if errors.Is(err, sqlite3.ERROR) { // only a table has this
+			return &sqlstore.Existing{Other: "view"}, nil
+		} else if err != nil {
 			return nil, err
 		}
 		storage := shred.Storage{SQLType: c[1], Holds: holds(c[1])}

@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"context"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,15 +55,19 @@ func decimalText(ctx sqlite3.Context, arguments ...sqlite3.Value) {
 
 // Reshape builds the table anew, which is SQLite's only way. It edits the table's own definition, so that columns
 // which the user has added stay as they are, and then makes the indexes and triggers again.
-func (d dialect) Reshape(r sqlstore.Reshaping) []string {
+func (tx *transaction) Reshape(ctx context.Context, r sqlstore.Reshaping) ([]string, error) {
 	const interim = `"` + layout.OwnPrefix + `rebuilt"`
-	name, definition := sqlstore.Quote(r.Table.Name), r.Existing.Definitions[0]
-	definition = "CREATE TABLE " + interim + strings.TrimPrefix(definition, "CREATE TABLE "+name)
+	objects, err := sqlstore.Texts(ctx, tx, 1, "SELECT sql FROM sqlite_schema WHERE tbl_name = ? COLLATE NOCASE AND sql IS NOT NULL ORDER BY type <> 'table'", r.Table.Name)
+	if err != nil {
+		return nil, err
+	}
+	name, definitions := sqlstore.Quote(r.Table.Name), slices.Concat(objects...)
+	definition := "CREATE TABLE " + interim + strings.TrimPrefix(definitions[0], "CREATE TABLE "+name)
 	var names, values []string
 	for _, c := range r.Existing.Columns {
 		column, value := sqlstore.Quote(c.Name), sqlstore.Quote(c.Name)
 		if at := slices.IndexFunc(r.Retypings, func(r sqlstore.Retyping) bool { return r.Column.Name == c.Name }); at >= 0 {
-			definition = strings.Replace(definition, column+" "+c.SQLType, column+" "+sqlstore.TypeOf(d, r.Retypings[at].Column), 1)
+			definition = strings.Replace(definition, column+" "+c.SQLType, column+" "+sqlstore.TypeOf(tx, r.Retypings[at].Column), 1)
 			value = conversion(r.Retypings[at])
 		}
 		names, values = append(names, column), append(values, value)
@@ -77,7 +82,7 @@ func (d dialect) Reshape(r sqlstore.Reshaping) []string {
 		"PRAGMA legacy_alter_table = ON", // or the views on the table would stop the renaming
 		"ALTER TABLE " + interim + " RENAME TO " + name,
 		"PRAGMA legacy_alter_table = OFF",
-	}, r.Existing.Definitions[1:])
+	}, definitions[1:]), nil
 }
 
 func conversion(r sqlstore.Retyping) string {

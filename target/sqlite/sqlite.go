@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -112,6 +113,15 @@ func (db *database) takeWriter(ctx context.Context) (tx *transaction, err error)
 }
 
 func (db *database) takeReader(ctx context.Context) (*transaction, error) {
+	// An idle writer serves best: any other connection would read the whole schema again after each change to it.
+	select {
+	case db.turn <- struct{}{}:
+		if db.writer != nil {
+			return &transaction{connection: db.writer, release: func() { <-db.turn }}, nil
+		}
+		<-db.turn
+	default:
+	}
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	if len(db.readers) == 0 {
@@ -184,7 +194,7 @@ func (c *connection) close() error {
 func classify(err error) error {
 	switch {
 	case errors.Is(err, sqlite3.CONSTRAINT_PRIMARYKEY), errors.Is(err, sqlite3.CONSTRAINT_UNIQUE):
-		return sqlstore.Duplicate(err.Error())
+		return sqlstore.Duplicate(strings.TrimPrefix(err.Error(), "sqlite3: constraint failed: UNIQUE constraint failed: "))
 	case errors.Is(err, sqlite3.CONSTRAINT_TRIGGER):
 		return err
 	case errors.Is(err, sqlite3.CONSTRAINT), errors.Is(err, sqlite3.TOOBIG), errors.Is(err, sqlite3.MISMATCH):
