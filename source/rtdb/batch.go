@@ -1,6 +1,7 @@
 package rtdb
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -27,8 +28,10 @@ var errQuery = fault.Usage("only MongoDB runs a query; filter a Realtime Databas
 // batcher turns children into documents, and those into batches.
 type batcher struct {
 	reader document.JSONReader
-	limit  int
-	visit  func(source.Batch) error
+	// text is the input of reader when children come one by one.
+	text  bytes.Buffer
+	limit int
+	visit func(source.Batch) error
 	// failed says that visit has returned an error.
 	failed bool
 

@@ -139,7 +139,8 @@ func (b *batcher) addChild(child Child) error {
 		b.reject([]byte(child.Key), child.Err)
 		return nil
 	}
-	b.reader.Reset(bytes.NewBuffer(child.JSON), lenient...)
+	b.text = *bytes.NewBuffer(child.JSON)
+	b.reader.Reset(&b.text, lenient...)
 	if err := b.add([]byte(child.Key)); err != nil {
 		return err
 	}

@@ -36,7 +36,7 @@ func (c *Client) shallow(ctx context.Context, path Path, maxBytes int, query url
 	if err != nil {
 		return node{}, err
 	}
-	return parseNode(reply)
+	return parseNode(reply, 0)
 }
 
 // peek returns a node's keys if it has fewer than limit. Otherwise it reports many, with some keys or,

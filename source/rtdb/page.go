@@ -14,7 +14,7 @@ const (
 	firstPageSize = 500
 	maxPageSize   = 50_000
 	// pageBytes is the size of reply to aim for. A page is held whole, because it must be sorted.
-	pageBytes = 3 << 20
+	pageBytes = 1500 << 10
 	// maxPageBytes is where a reply is abandoned for a smaller page.
 	maxPageBytes = 16 << 20
 )
@@ -62,7 +62,7 @@ func (c *Client) scalar(ctx context.Context, path Path) (*Child, error) {
 	if errors.Is(err, errRefused) {
 		return &Child{Key: child.Key, Err: err}, nil
 	}
-	if n, _ := parseNode(child.JSON); err != nil || !n.scalar {
+	if n, _ := parseNode(child.JSON, 0); err != nil || !n.scalar {
 		return nil, err
 	}
 	return &child, nil
@@ -163,7 +163,7 @@ func (c *Client) query(ctx context.Context, path Path, keys keyRange, end string
 	if err != nil {
 		return node{}, 0, err
 	}
-	n, err := parseNode(reply)
+	n, err := parseNode(reply, limit)
 	return n, len(reply), err
 }
 

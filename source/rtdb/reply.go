@@ -44,8 +44,9 @@ func (n node) keys() []string {
 	return keys
 }
 
-func parseNode(reply []byte) (node, error) {
-	var n node
+// parseNode makes room for the children that the caller expects.
+func parseNode(reply []byte, expected int) (node, error) {
+	n := node{children: make([]Child, 0, min(expected, len(reply)))}
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(reply), lenient...)
 	first, err := decoder.ReadToken()
 	kind := first.Kind()
@@ -66,7 +67,7 @@ func (n *node) read(decoder *jsontext.Decoder, kind jsontext.Kind, index int, re
 		_, err := decoder.ReadToken()
 		return err
 	}
-	key, err := readKey(decoder, kind, index, nil)
+	key, err := readKey(decoder, kind, index, make([]byte, 0, 64))
 	if err != nil {
 		return err
 	}
