@@ -51,6 +51,7 @@ func (s *syncer) fillAll(ctx context.Context) error {
 // eachUnit works on units in parallel. A limit that one reaches lets the others end by themselves.
 func (r *run) eachUnit(ctx context.Context, units []*unit, do func(context.Context, *unit) error) error {
 	limit := r.Readers
+	r.scanning = len(units)
 	if r.Schedule != nil {
 		limit = scheduledUnits
 	}
@@ -79,7 +80,7 @@ func (s *syncer) fill(ctx context.Context, u *unit) error {
 		}
 		sc.close()
 		if errors.Is(err, target.ErrRefill) && refills < maxRefills {
-			u.record.value.Plan, u.blank = nil, true
+			u.record.value.Plan, u.blank, u.outdated = nil, true, true
 			continue
 		}
 		if err != nil {
@@ -164,6 +165,7 @@ func (s *syncer) begin(ctx context.Context, u *unit) (*scan, error) {
 		*t = tally{Collection: report.Collection{Name: u.name}}
 	}
 	if rec.Filled || !u.blank {
+		u.outdated = u.outdated || step == target.Empty
 		if err := u.stored.Advance(ctx, target.Step{Kind: step}); err != nil {
 			return nil, err
 		}
@@ -253,6 +255,8 @@ func (s *syncer) mustScanAgain(ctx context.Context, sc *scan) (bool, error) {
 	t := s.tally(sc.unit)
 	switch {
 	case s.DryRun:
+		return false, nil
+	case sc.Phase == report.Copy && !sc.unit.outdated:
 		return false, nil
 	case sc.Phase == report.Copy: // it may have lost a table between two runs, or kept rows in an adopted one
 		description, err := sc.unit.describe(ctx, target.Outline)

@@ -26,9 +26,6 @@ func (f *follower) catchUp(ctx context.Context) error {
 	if err := f.applyPending(ctx); err != nil {
 		return err
 	}
-	if err := f.reloadStream(ctx); err != nil {
-		return err
-	}
 	goal, err := f.now(ctx)
 	if err == nil && f.stream.value.Ahead == unbounded {
 		err = f.moveStream(ctx, target.Batch{}, func(st *stream) (err error) {

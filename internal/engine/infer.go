@@ -17,7 +17,7 @@ func Infer(ctx context.Context, from source.Source, options Options) (report.Inf
 	options.Follow, options.Every = false, 0
 	r := newRun(from, nil, options)
 	r.state = new(state)
-	if err := r.persist(ctx, func() error { return r.list(ctx, 0) }); err != nil {
+	if err := r.persist(ctx, func() error { return r.list(ctx) }); err != nil {
 		return report.Infer{}, err
 	}
 	units, err := r.units()

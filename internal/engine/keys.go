@@ -33,6 +33,9 @@ func syncKeys(ctx context.Context, r *run) (report.Sync, error) {
 
 // openForKeys opens the selected units as they are, and creates those that no sync has.
 func (r *run) openForKeys(ctx context.Context) ([]*unit, error) {
+	if err := r.loadState(ctx); err != nil {
+		return nil, err
+	}
 	units, err := r.admit(ctx)
 	if err != nil {
 		return nil, err

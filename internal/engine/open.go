@@ -13,9 +13,9 @@ import (
 	"github.com/decant/decant/target"
 )
 
-// admit makes the checks that precede any write, and returns the selected units.
+// admit lists the source, makes the checks that precede any write, and returns the selected units.
 func (r *run) admit(ctx context.Context) ([]*unit, error) {
-	if err := r.load(ctx); err != nil {
+	if err := r.list(ctx); err != nil {
 		return nil, err
 	}
 	if r.listedAt == 0 && (r.Follow || !r.From.IsZero()) {
@@ -100,6 +100,9 @@ func (u *unit) describe(ctx context.Context, detail target.Detail) (target.Descr
 
 // open begins a round of a sync. One commit records the mapping, the scans that are owed and where the stream starts.
 func (s *syncer) open(ctx context.Context) error {
+	if err := s.loadState(ctx); err != nil {
+		return err
+	}
 	units, err := s.admit(ctx)
 	if err != nil {
 		return err
@@ -171,7 +174,7 @@ func (s *syncer) assess(u *unit, batch *target.Batch) {
 	}
 	live := u.collection.Live && s.listedAt != 0
 	remapped := !u.blank && u.remapped()
-	replaced := s.replaced[replacedPrefix+u.id] != nil || rec.Version != u.collection.Version || rec.Live != live || rec.Absent
+	replaced := s.replaced[replacedPrefix+u.id] || rec.Version != u.collection.Version || rec.Live != live || rec.Absent
 	newlyOutdated := u.outdated && rec.Filled && (rec.Plan == nil || !rec.Plan.Outdated)
 	if remapped || replaced || newlyOutdated || s.Restart && rec.Plan != nil {
 		rec.Dirty, rec.Plan, t.excused = true, nil, false
@@ -192,7 +195,7 @@ func (s *syncer) assess(u *unit, batch *target.Batch) {
 			batch.Forget = append(batch.Forget, pendingPrefix+u.id)
 		}
 	}
-	if s.replaced[replacedPrefix+u.id] != nil {
+	if s.replaced[replacedPrefix+u.id] {
 		batch.Forget = append(batch.Forget, replacedPrefix+u.id)
 	}
 }

@@ -137,7 +137,7 @@ func (v *verifier) mendByScan(ctx context.Context, u *unit, c *report.Comparison
 	}
 	alone := newRun(v.source, v.store, v.Options)
 	alone.state, alone.listedAt, alone.Readers, alone.Observe = v.state, v.listedAt, 1, nil
-	alone.pace(0)
+	alone.pace()
 	if err := v.store.Isolate(ctx, func(ctx context.Context) error { return alone.reconcileOnce(ctx, u) }); err != nil {
 		return err
 	}

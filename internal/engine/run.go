@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -16,12 +15,6 @@ import (
 	"github.com/decant/decant/report"
 	"github.com/decant/decant/source"
 	"github.com/decant/decant/target"
-)
-
-const (
-	// readBudget is shared by the readers' batches. Each reader holds about three at a time.
-	readBudget                   = 8 << 20
-	minBatchBytes, maxBatchBytes = 512 << 10, 4 << 20
 )
 
 // run is what all phases share: the two ends, the options, and the findings so far.
@@ -38,6 +31,12 @@ type run struct {
 	catalog source.Catalog
 	// listedAt lies before the catalog was read. It is zero if the source has no stream.
 	listedAt source.Position
+	// distant says that one of the two ends is slow to answer.
+	distant bool
+	// askedBatchBytes is Options.BatchBytes as the caller gave it.
+	askedBatchBytes int
+	// scanning is the number of units that the round scans.
+	scanning int
 	// readers holds a token for each chunk that is being read.
 	readers chan struct{}
 
@@ -51,7 +50,7 @@ type run struct {
 
 func newRun(from source.Source, store target.Store, options Options) *run {
 	r := &run{Options: options, source: from, store: store, started: time.Now(), tallies: map[string]*tally{}}
-	r.readsBefore = r.reads()
+	r.readsBefore, r.askedBatchBytes = r.reads(), options.BatchBytes
 	return r
 }
 
@@ -96,33 +95,22 @@ func (r *run) now(ctx context.Context) (source.Position, error) {
 	return now, nil
 }
 
-// load reads the target's state, and then lists the source.
-func (r *run) load(ctx context.Context) error {
+// loadState reads the target's state. It comes before list.
+func (r *run) loadState(ctx context.Context) error {
+	start := time.Now()
 	loaded, err := loadState(ctx, r.store)
 	if err != nil {
 		return err
 	}
 	r.state = loaded
-	start := time.Now()
-	if err := r.recall(ctx); err != nil {
-		return err
+	r.gauge(start, func() error { return r.store.State(ctx, noteKey, func(target.Entry) error { return nil }) })
+	if r.NewSource {
+		r.recalled = nil
 	}
-	return r.list(ctx, time.Since(start))
-}
-
-// recall hands a source the note that it left in the target.
-func (r *run) recall(ctx context.Context) error {
-	var note []byte
-	err := r.store.State(ctx, noteKey, func(e target.Entry) error {
-		if !r.NewSource {
-			note = slices.Clone(e.Value)
-		}
-		return nil
-	})
-	if noted, ok := r.source.(source.Noted); ok && err == nil {
-		noted.Recall(note)
+	if noted, ok := r.source.(source.Noted); ok {
+		noted.Recall(r.recalled)
 	}
-	return err
+	return nil
 }
 
 // sourceNote returns the entry that keeps the source's note, if it has one.
@@ -134,7 +122,7 @@ func (r *run) sourceNote(finished bool) []target.Entry {
 }
 
 // list reads the catalog. The position comes first, so that the stream has every change that the catalog lacks.
-func (r *run) list(ctx context.Context, targetTrip time.Duration) (err error) {
+func (r *run) list(ctx context.Context) (err error) {
 	if r.listedAt, err = r.now(ctx); err != nil {
 		return err
 	}
@@ -142,33 +130,13 @@ func (r *run) list(ctx context.Context, targetTrip time.Duration) (err error) {
 	if r.catalog, err = r.source.Catalog(ctx); err != nil {
 		return fmt.Errorf("list the source's collections: %w", err)
 	}
-	sourceTrip := time.Since(start)
-	if slices.ContainsFunc(r.catalog.Collections, func(c source.Collection) bool { return c.File }) {
-		sourceTrip = 0
-	} else if r.listedAt != 0 && sourceTrip > nearTrip { // a long catalog is no sign of distance
-		start = time.Now()
-		_, err = r.now(ctx)
-		sourceTrip = time.Since(start)
+	if r.listedAt != 0 {
+		r.gauge(start, func() error { _, err := r.now(ctx); return err })
+	} else if !slices.ContainsFunc(r.catalog.Collections, func(c source.Collection) bool { return c.File }) {
+		r.gauge(start, nil)
 	}
-	r.pace(max(sourceTrip, targetTrip))
-	return err
-}
-
-// nearTrip is the round-trip time up to which the cores, not the network, limit a copy.
-const nearTrip = 10 * time.Millisecond
-
-// pace chooses the parallelism and the size of batches, where the options leave them open.
-func (r *run) pace(roundTrip time.Duration) {
-	if r.Readers <= 0 {
-		r.Readers = min(max(runtime.GOMAXPROCS(0), 2), 8)
-		if roundTrip > nearTrip {
-			r.Readers = 8
-		}
-	}
-	if r.BatchBytes <= 0 {
-		r.BatchBytes = min(max(readBudget/r.Readers, minBatchBytes), maxBatchBytes)
-	}
-	r.readers = make(chan struct{}, r.Readers)
+	r.pace()
+	return nil
 }
 
 // commit stores a batch together with cells.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
@@ -40,6 +39,8 @@ type scan struct {
 	plan
 	unit   *unit
 	chunks []*cell[checkpoint]
+	// BatchBytes hides the run's, since the scan may share the memory with others.
+	BatchBytes int
 	// durable says that checkpoints and findings are kept in the target, and not only here.
 	durable bool
 	// remote says that the scan was planned by another process.
@@ -54,7 +55,7 @@ type scan struct {
 }
 
 func (r *run) newScan(u *unit, p plan, durable bool) *scan {
-	return &scan{run: r, plan: p, unit: u, durable: durable}
+	return &scan{run: r, plan: p, unit: u, durable: durable, BatchBytes: r.batchBytesFor(p.Chunks + r.scanning - 1)}
 }
 
 // plan splits a unit into chunks.
@@ -105,7 +106,8 @@ func (sc *scan) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	sc.chunks = slices.SortedFunc(maps.Values(cells), func(a, b *cell[checkpoint]) int { return a.value.Index - b.value.Index })
+	sc.chunks = cells
+	slices.SortFunc(cells, func(a, b *cell[checkpoint]) int { return a.value.Index - b.value.Index })
 	return sc.loadContested(ctx)
 }
 

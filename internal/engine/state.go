@@ -1,12 +1,15 @@
 package engine
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/decant/decant/fault"
@@ -19,19 +22,21 @@ import (
 // stateFormat is the version of the entries below. They are stored as JSON: rename no field.
 const stateFormat = 1
 
-// The keys of the engine's state. Those that end in a slash go on with a unit's id.
+// The keys of the engine's state. The prefixes below the first go on with a unit's id.
 const (
-	mirrorKey  = "mirror"
-	streamKey  = "stream"
-	historyKey = "runs"
-	noteKey    = "note" // what a source.Noted wants kept
+	// openingPrefix starts the keys that every round needs, so that one query reads them all.
+	openingPrefix  = "mirror/"
+	mirrorKey      = openingPrefix + "source"
+	streamKey      = openingPrefix + "stream"
+	historyKey     = openingPrefix + "runs"
+	noteKey        = openingPrefix + "note" // what a source.Noted wants kept
+	recordPrefix   = openingPrefix + "unit/"
+	replacedPrefix = openingPrefix + "replaced/" // present if the stream cannot bring the unit up to date
 
-	recordPrefix    = "unit/"
 	scanPrefix      = "scan/"      // checkpoints and findings of a sync's scan
 	checkPrefix     = "check/"     // the same for a verification on workers
 	contestedPrefix = "contested/" // hashes of the keys that several documents had
 	pendingPrefix   = "pending/"   // changed keys, put off until the scans end
-	replacedPrefix  = "replaced/"  // present if the stream cannot bring the unit up to date
 )
 
 // mirror is what a target remembers as a whole.
@@ -133,63 +138,81 @@ func (c *cell[T]) changed() bool {
 	return err != nil || string(e.Value) != string(c.stored)
 }
 
+func (c *cell[T]) decode(e target.Entry) error {
+	*c = cell[T]{key: e.Key, version: e.Version, stored: bytes.Clone(e.Value)}
+	return json.Unmarshal(c.stored, &c.value)
+}
+
 // load reads the cell again. If the entry is absent, the cell gets the zero value.
 func (c *cell[T]) load(ctx context.Context, store target.Store) error {
-	cells, err := loadCells[T](ctx, store, c.key)
-	if err != nil {
-		return err
+	loaded := cell[T]{key: c.key}
+	err := readState(ctx, store, c.key, loaded.decode)
+	if err == nil {
+		*c = loaded
 	}
-	if found := cells[c.key]; found != nil {
-		*c = *found
-	} else {
-		*c = cell[T]{key: c.key}
+	return err
+}
+
+func loadCells[T any](ctx context.Context, store target.Store, prefix string) (cells []*cell[T], err error) {
+	err = readState(ctx, store, prefix, func(e target.Entry) error {
+		cells = append(cells, new(cell[T]))
+		return cells[len(cells)-1].decode(e)
+	})
+	return cells, err
+}
+
+func readState(ctx context.Context, store target.Store, prefix string, visit func(target.Entry) error) error {
+	if err := store.State(ctx, prefix, visit); err != nil {
+		return fmt.Errorf("read the target's state: %w", err)
 	}
 	return nil
 }
 
-func loadCells[T any](ctx context.Context, store target.Store, prefix string) (map[string]*cell[T], error) {
-	cells := map[string]*cell[T]{}
-	err := store.State(ctx, prefix, func(e target.Entry) error {
-		c := &cell[T]{key: e.Key, version: e.Version, stored: append([]byte(nil), e.Value...)}
-		cells[e.Key] = c
-		return json.Unmarshal(c.stored, &c.value)
-	})
-	if err != nil {
-		return nil, fmt.Errorf("read the target's state %s: %w", prefix, err)
-	}
-	return cells, nil
-}
-
-// state is the entries that every run starts from.
+// state is the entries that every round starts from.
 type state struct {
-	mirror  cell[mirror]
-	stream  cell[stream]
-	history cell[history]
+	mirror   cell[mirror]
+	stream   cell[stream]
+	history  cell[history]
+	recalled []byte // the source's note
 	// records and replaced are keyed by their entries' keys.
 	records  map[string]*cell[record]
-	replaced map[string]*cell[bool]
+	replaced map[string]bool
 }
 
-func loadState(ctx context.Context, store target.Store) (s *state, err error) {
-	s = &state{}
+func loadState(ctx context.Context, store target.Store) (*state, error) {
+	s := &state{records: map[string]*cell[record]{}, replaced: map[string]bool{}}
 	s.mirror.key, s.stream.key, s.history.key = mirrorKey, streamKey, historyKey
-	if err := s.mirror.load(ctx, store); err != nil {
-		return nil, err
-	}
-	if s.mirror.value.Format > stateFormat {
+	var damage error
+	err := readState(ctx, store, openingPrefix, func(e target.Entry) error {
+		damage = cmp.Or(damage, s.take(e))
+		return nil
+	})
+	switch {
+	case s.mirror.value.Format > stateFormat:
 		return nil, fault.Usage("this target was written by a newer decant (state format %d); upgrade", s.mirror.value.Format)
+	case damage != nil:
+		return nil, fmt.Errorf("decant's state in the target is damaged; mirror into a new target: %w", damage)
 	}
-	if err := s.stream.load(ctx, store); err != nil {
-		return nil, err
-	}
-	if err := s.history.load(ctx, store); err != nil {
-		return nil, err
-	}
-	if s.records, err = loadCells[record](ctx, store, recordPrefix); err != nil {
-		return nil, err
-	}
-	s.replaced, err = loadCells[bool](ctx, store, replacedPrefix)
 	return s, err
+}
+
+func (s *state) take(e target.Entry) error {
+	switch {
+	case e.Key == mirrorKey:
+		return s.mirror.decode(e)
+	case e.Key == streamKey:
+		return s.stream.decode(e)
+	case e.Key == historyKey:
+		return s.history.decode(e)
+	case e.Key == noteKey:
+		s.recalled = bytes.Clone(e.Value)
+	case strings.HasPrefix(e.Key, replacedPrefix):
+		s.replaced[e.Key] = true
+	case strings.HasPrefix(e.Key, recordPrefix):
+		s.records[e.Key] = new(cell[record])
+		return s.records[e.Key].decode(e)
+	}
+	return nil
 }
 
 // unitID stands for a unit's name in keys, which must be short and ASCII.

@@ -52,7 +52,7 @@ func (r *run) status(ctx context.Context) (status report.Status, err error) {
 		}
 		rec := u.record.value
 		stored := report.Stored{Name: u.name, Live: rec.Live, LastRead: rec.LastRead, Contents: contents(description)}
-		stored.Complete = rec.Filled && !rec.Dirty && !description.Stale && r.replaced[replacedPrefix+u.id] == nil
+		stored.Complete = rec.Filled && !rec.Dirty && !description.Stale && !r.replaced[replacedPrefix+u.id]
 		if rec.Absent {
 			stored.Notes = append(stored.Notes, "the source no longer has this collection")
 		}

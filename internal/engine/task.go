@@ -93,7 +93,10 @@ func RunTask(ctx context.Context, from source.Source, to target.Target, task Tas
 
 // join returns the scan of a task, with that one chunk.
 func (r *run) join(ctx context.Context, task Task) (*scan, error) {
-	if err := r.load(ctx); err != nil {
+	if err := r.loadState(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.list(ctx); err != nil {
 		return nil, err
 	}
 	rec := r.records[recordPrefix+unitID(task.Collection)]
@@ -118,7 +121,7 @@ func (r *run) join(ctx context.Context, task Task) (*scan, error) {
 	if err := r.reopen(ctx, []*unit{u}); err != nil {
 		return nil, err
 	}
-	sc := r.newScan(u, plan{Job: task.Job, Phase: report.Phase(phase)}, true)
+	sc := r.newScan(u, plan{Chunks: r.Readers, Job: task.Job, Phase: report.Phase(phase)}, true)
 	c := &cell[checkpoint]{key: sc.chunkKey(task.Chunk)}
 	if err := c.load(ctx, r.store); err != nil {
 		return nil, err

@@ -112,7 +112,7 @@ func (x *torture) write(ctx context.Context, random *rand.Rand) {
 // and how many documents of c disagree with their child rows.
 const tortureQuery = `SELECT (s->>'position')::numeric >= coalesce((s->>'ahead')::numeric, 0), (` + totalQuery + `),
 	(SELECT count(*) FROM c FULL JOIN (SELECT _doc_id, sum(value) FROM c__lines GROUP BY 1) l ON _doc_id = _id WHERE v IS DISTINCT FROM sum)
-	FROM (SELECT convert_from(value, 'UTF8')::json AS s FROM _decant_state WHERE name = 'stream') stream`
+	FROM (SELECT convert_from(value, 'UTF8')::json AS s FROM _decant_state WHERE name = 'mirror/stream') stream`
 
 func (x *torture) read(ctx context.Context) {
 	for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
@@ -165,7 +165,7 @@ func (x *torture) awaitProgress() {
 	testserver.Await(x, "the follower to recover", func(context.Context) error {
 		x.alive()
 		at, err := x.query(`SELECT div((convert_from(value, 'UTF8')::json->>'position')::numeric, 4294967296) >= ` +
-			fmt.Sprint(since.Unix()) + ` FROM _decant_state WHERE name = 'stream'`)
+			fmt.Sprint(since.Unix()) + ` FROM _decant_state WHERE name = 'mirror/stream'`)
 		if err == nil && (len(at) == 0 || at[0] != "true" || x.consistentReads.Load() < reads+3) && !x.Failed() {
 			return fmt.Errorf("it has not reached %v", since)
 		}

@@ -38,7 +38,7 @@ type unit struct {
 	size   int64
 	// blank says that the target has never held a row of it.
 	blank bool
-	// outdated is the target's Description.Stale at the start of the round.
+	// outdated says that the target's Description.Stale was set at the start of the round, or may have been since.
 	outdated bool
 	// hasRejects says that some of its documents may be listed as rejects.
 	hasRejects atomic.Bool

@@ -68,9 +68,10 @@ func (v *verifier) verify(ctx context.Context) (report.Verify, error) {
 func differences(c report.Comparison) int64 { return c.Missing + c.Extra + c.Changed }
 
 func (v *verifier) open(ctx context.Context) ([]*unit, error) {
-	if s, err := loadState(ctx, v.store); err != nil {
+	if err := v.loadState(ctx); err != nil {
 		return nil, err
-	} else if !s.mirror.exists() {
+	}
+	if !v.mirror.exists() {
 		return nil, errNoMirror
 	}
 	units, err := v.admit(ctx)

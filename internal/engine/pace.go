@@ -1,0 +1,45 @@
+package engine
+
+import (
+	"runtime"
+	"time"
+)
+
+const (
+	// nearTrip is the round-trip time up to which the cores, not the network, limit a copy.
+	nearTrip   = 10 * time.Millisecond
+	maxReaders = 8
+	// readBudget is shared by the batches of the chunks that are read at a time. Each holds about three.
+	readBudget                   = 8 << 20
+	minBatchBytes, maxBatchBytes = 512 << 10, 4 << 20
+)
+
+// gauge judges a server's distance by a call that began at start. If that was slow, which may be for its size,
+// a trivial call decides.
+func (r *run) gauge(start time.Time, trivial func() error) {
+	if r.Readers > 0 || r.distant || time.Since(start) < nearTrip {
+		return
+	}
+	start = time.Now()
+	r.distant = trivial == nil || trivial() == nil && time.Since(start) >= nearTrip
+}
+
+// pace chooses the parallelism and the size of batches, where the options leave them open.
+func (r *run) pace() {
+	switch {
+	case r.Readers > 0:
+	case r.distant:
+		r.Readers = maxReaders
+	default:
+		r.Readers = min(max(runtime.GOMAXPROCS(0), 2), maxReaders)
+	}
+	r.BatchBytes, r.readers = r.batchBytesFor(1), make(chan struct{}, r.Readers)
+}
+
+// batchBytesFor returns the size of a batch when there are so many chunks to read.
+func (r *run) batchBytesFor(chunks int) int {
+	if r.askedBatchBytes > 0 {
+		return r.askedBatchBytes
+	}
+	return min(max(readBudget/max(min(chunks, r.Readers), 1), minBatchBytes), maxBatchBytes)
+}
