@@ -83,7 +83,8 @@ func (p *pass) nested(dst []byte, v document.Value, due []*step) []byte {
 	base, inArray := len(p.stack), v.Type == document.Array
 	// Untouched fields are copied in runs: v.Data[from:at] is the run so far.
 	from, at := 4, 4
-	for c := v.Document().Cursor(); c.Next(); {
+	c := v.Document().Cursor() // declared in the loop, it would be copied each round
+	for c.Next() {
 		inner := p.stack[base:base]
 		for _, s := range due {
 			inner = s.follow(inner, c.Name, inArray)
