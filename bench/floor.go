@@ -84,7 +84,8 @@ func writeFlat(ctx context.Context, conn *pgx.Conn, batches <-chan []byte) error
 func appendFlatRow(row []byte, d document.Document) []byte {
 	be := binary.BigEndian
 	row = be.AppendUint16(row, 12)
-	for c := d.Cursor(); c.Next(); {
+	c := d.Cursor() // declared in the loop, it would be copied each round
+	for c.Next() {
 		switch v := c.Value; v.Type {
 		case document.ObjectID:
 			row = hex.AppendEncode(be.AppendUint32(row, 24), v.Data)
