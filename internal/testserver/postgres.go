@@ -53,7 +53,8 @@ func StartPostgres(t TB, o PostgresOptions) *Postgres {
 func (p *Postgres) Database(t TB) SQL {
 	t.Helper()
 	address := postgresURL(p.Addr, createDatabase(t, p.admin, " WITH (FORCE)"))
-	return SQL{PostgreSQL, address, openSQL(t, "pgx", address)}
+	// A cached statement would fail once decant has added a column.
+	return SQL{PostgreSQL, address, openSQL(t, "pgx", address+"&default_query_exec_mode=describe_exec")}
 }
 
 // StartPgBouncer starts a pooler for all the server's databases, in the mode "session" or "transaction".

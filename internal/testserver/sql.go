@@ -40,16 +40,27 @@ type SQLTarget struct {
 	New func(TB) SQL
 }
 
-// SQLTargets lists the targets that EachSQL runs on.
-var SQLTargets = []SQLTarget{
+// AllSQLTargets lists every SQL target.
+var AllSQLTargets = []SQLTarget{
 	{SQLite, NewSQLite},
 	{PostgreSQL, func(t TB) SQL { return SharedPostgres(t).Database(t) }},
+	{MySQL, func(t TB) SQL { return SharedMySQL(t).Database(t) }},
+	{MariaDB, func(t TB) SQL { return SharedMariaDB(t).Database(t) }},
 }
 
-// EachSQL runs test as a subtest on an empty database of each target.
+// SQLTargets lists those that are quick to start and to make tables in. They suit tests that are not about the target.
+var SQLTargets = AllSQLTargets[:2:2]
+
+// EachSQL runs test as a subtest on an empty database of each of SQLTargets.
 func EachSQL(t *testing.T, test func(t *testing.T, db SQL)) {
 	t.Helper()
-	for _, target := range SQLTargets {
+	EachOf(t, SQLTargets, test)
+}
+
+// EachOf runs test as a subtest on an empty database of each target.
+func EachOf(t *testing.T, targets []SQLTarget, test func(t *testing.T, db SQL)) {
+	t.Helper()
+	for _, target := range targets {
 		t.Run(string(target.Dialect), func(t *testing.T) { test(t, target.New(t)) })
 	}
 }
