@@ -30,6 +30,11 @@ func (s *Source) Catalog(ctx context.Context) (source.Catalog, error) {
 	if err != nil {
 		return source.Catalog{}, err
 	}
+	return s.catalog(names), nil
+}
+
+// catalog lists those of the collections that are in scope.
+func (s *Source) catalog(names []string) source.Catalog {
 	catalog := source.Catalog{Identity: source.Identity{Kind: "firestore", Name: s.database.Project + "/" + s.database.ID, ID: service}}
 	if s.database.Emulator != "" {
 		catalog.Identity.ID = "emulator"
@@ -43,7 +48,7 @@ func (s *Source) Catalog(ctx context.Context) (source.Catalog, error) {
 		}
 	}
 	s.locked(func() { s.round.listed = listed })
-	return catalog, nil
+	return catalog
 }
 
 func (s *Source) collections(ctx context.Context) ([]string, error) {

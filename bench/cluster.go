@@ -1,0 +1,69 @@
+package main
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/decant/decant/internal/testserver"
+)
+
+func init() {
+	register("cluster/one-worker/mongodb-postgres", oneWorker)
+	register("cluster/capped-links/mongodb-postgres", cappedLinks)
+}
+
+// linkKilobytes a second is slow enough that four workers leave two cores partly idle.
+const linkKilobytes = 4000
+
+func oneWorker(b *bench) {
+	large := flat
+	large.count = 3_000_000
+	from := fromMongo(b, large)
+	s := b.measure(b.onWorkers(from, 1, func() string { return from.address }), b.firstCopy(from, toPostgres))
+	b.report(within(s[0], "a local run", s[1], 1.25))
+	b.report(rate(b, large, s[0]))
+}
+
+// cappedLinks gives each worker one reader, since the proxy caps each connection.
+func cappedLinks(b *bench) {
+	from := fromMongo(b, flat)
+	link := func() string {
+		proxy := testserver.StartProxy(b, mongoServer(b).Nodes[0].Addr)
+		proxy.Bandwidth(b, testserver.ToClient, linkKilobytes)
+		return testserver.Via(b, from.address, proxy.Addr)
+	}
+	s := b.measure(b.onWorkers(from, 4, link, "--readers", "1"), b.onWorkers(from, 1, link, "--readers", "1"))
+	b.report(faster(s[0], fmt.Sprintf("one worker, at %d MB/s each", linkKilobytes/1000), s[1], 3.2))
+}
+
+// onWorkers is a first copy by workers that are already running, each with the source's address that link gives.
+// It reports the wall time alone, since the cost is spread over processes.
+func (b *bench) onWorkers(from origin, workers int, link func() string, args ...string) contender {
+	server := testserver.SharedTemporal(b)
+	return func() sample {
+		db := toPostgres.fresh(b)
+		flags := []string{"--temporal", server.Addr, "--task-queue", rand.Text()}
+		for _, setting := range append([]string{"BENCH_FROM=" + from.address, "BENCH_TO=" + db.Address}, testserver.TemporalEnv...) {
+			name, value, _ := strings.Cut(setting, "=")
+			b.must(os.Setenv(name, value))
+		}
+		for range workers {
+			testserver.StartWorker(b, []string{"BENCH_FROM=" + link()}, append(args, flags...)...)
+		}
+		usage := b.sync(from.documents, append([]string{"env:BENCH_FROM", "env:BENCH_TO"}, flags...)...)
+		b.wantRows(db, flat.name, from.documents)
+		return sample{Wall: usage.Wall}
+	}
+}
+
+// rate is what the sizing estimate in docs/cluster.md starts from.
+func rate(b *bench, w workload, got sample) result {
+	db, _ := w.database(b)
+	var stats struct {
+		DataSize float64 `bson:"dataSize"`
+	}
+	b.must(db.RunCommand(b.ctx, map[string]int{"dbStats": 1}).Decode(&stats))
+	return result{part: "rate", got: fmt.Sprintf("%.0f MB/s", stats.DataSize/megabyte/got.Wall.Seconds()), against: megabytes(int64(stats.DataSize)) + " of BSON"}
+}

@@ -1,0 +1,214 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"go.temporal.io/sdk/client"
+
+	"github.com/decant/decant/cluster"
+	"github.com/decant/decant/fault"
+	"github.com/decant/decant/internal/bigtablecli"
+	"github.com/decant/decant/internal/cli"
+	"github.com/decant/decant/report"
+	"github.com/decant/decant/source"
+	"github.com/decant/decant/source/firestore"
+	"github.com/decant/decant/source/rtdb"
+	"github.com/decant/decant/target"
+)
+
+const (
+	temporalFlag, queueFlag, timeoutFlag = "temporal", "task-queue", "worker-timeout"
+	bigtablePrefix                       = "bigtable://"
+	// absentReaders is how many readers a run plans for when its workers have yet to start.
+	absentReaders = 16
+)
+
+// This file's name puts its plugin last, so that runOnWorkers sees the job as the others have left it.
+func init() {
+	plugins = append(plugins, cli.Plugin{Flags: clusterFlags, Around: runOnWorkers, Command: workerCommand})
+}
+
+func clusterFlags(command string, flags *pflag.FlagSet) {
+	if command == cli.Sync || command == cli.Verify {
+		temporalFlags(flags, "have the chunks read by the workers of the Temporal server at this `host:port`")
+		flags.Duration(timeoutFlag, cluster.DefaultTimeout, "offer a worker's chunk to another after this `time` of silence")
+	}
+}
+
+func temporalFlags(flags *pflag.FlagSet, usage string) {
+	flags.String(temporalFlag, "", usage)
+	flags.String(queueFlag, "", "the `name` of the workers' task queue (default: TEMPORAL_TASK_QUEUE, or "+cluster.DefaultQueue+")")
+}
+
+func programVersion() string { return cli.New(version, nil).Root().Version }
+
+func queueOf(flags *pflag.FlagSet) string {
+	return cmp.Or(flags.Lookup(queueFlag).Value.String(), os.Getenv("TEMPORAL_TASK_QUEUE"), cluster.DefaultQueue)
+}
+
+func dialTemporal(ctx context.Context, flags *pflag.FlagSet, logs slog.Handler) (client.Client, error) {
+	return cluster.Dial(ctx, flags.Lookup(temporalFlag).Value.String(), logs)
+}
+
+func runOnWorkers(ctx context.Context, job *cli.Job, next func(context.Context) error) error {
+	if !job.Flags.Changed(temporalFlag) {
+		if err := refuseFlags(job, "a run with --temporal", queueFlag, timeoutFlag); err != nil {
+			return err
+		}
+		return next(ctx)
+	}
+	options, err := checkClusterJob(job)
+	if err != nil {
+		return err
+	}
+	temporal, err := dialTemporal(ctx, job.Flags, slog.DiscardHandler)
+	if err != nil {
+		return err
+	}
+	defer temporal.Close()
+	if job.Source == nil {
+		if job.Source, err = openForWorkers(ctx, job); err != nil {
+			return err
+		}
+		defer closeSource(job.Source)
+	}
+	scheduler, err := cluster.NewScheduler(temporal, job.Source, cluster.Job{
+		Source: job.SourceArgument, Target: job.TargetArgument, Schema: job.Schema,
+		BatchBytes: job.Options.BatchBytes, Version: programVersion(),
+	}, options)
+	if err != nil {
+		return err
+	}
+	defer scheduler.Close()
+	readers, err := scheduler.Readers(ctx)
+	if err != nil {
+		return err
+	}
+	if readers == 0 {
+		job.Logf("No worker is on the task queue %s yet; the chunks will wait for one. Start it with: decant worker", options.Queue)
+	}
+	if !job.Flags.Changed("readers") {
+		job.Options.Readers = cmp.Or(readers, absentReaders)
+	}
+	job.Options.Schedule = scheduler.Schedule
+	return next(ctx)
+}
+
+func checkClusterJob(job *cli.Job) (options cluster.Options, err error) {
+	options.Queue = queueOf(job.Flags)
+	if options.Timeout, err = job.Flags.GetDuration(timeoutFlag); err != nil || options.Timeout < cluster.MinTimeout {
+		return options, fault.Usage("--%s must be at least %v", timeoutFlag, cluster.MinTimeout)
+	}
+	if job.Options.DryRun || len(job.Options.IDs) > 0 {
+		return options, fault.Usage("--dry-run and --id run in this process; leave out --temporal")
+	}
+	for _, argument := range []string{job.SourceArgument, job.TargetArgument} {
+		if !strings.HasPrefix(argument, "env:") && job.Clean(argument) != argument {
+			return options, fault.Usage("an address holds a password, which must not pass through Temporal; " +
+				"put the address in a variable, here and on every worker, and write env:NAME")
+		}
+	}
+	return options, checkNetworked(job)
+}
+
+// checkNetworked quotes no address, since on a worker it may be the value of any variable.
+func checkNetworked(job *cli.Job) error {
+	if cli.IsPath(job.SourceAddress) || hasScheme(job.SourceAddress, rtdb.ExportScheme) {
+		return fault.Usage("the source is a local file, which workers on other machines cannot read; leave out --temporal")
+	}
+	servers := []string{"postgres://", "postgresql://", "mysql://", "mariadb://"}
+	if !slices.ContainsFunc(servers, func(prefix string) bool { return hasScheme(job.TargetAddress, prefix) }) {
+		return fault.Usage("workers on other machines cannot write to a local file or folder; " +
+			"name a postgres:// or mysql:// target, or leave out --temporal")
+	}
+	return nil
+}
+
+func openForWorkers(ctx context.Context, job *cli.Job) (source.Source, error) {
+	if hasScheme(job.SourceAddress, bigtablePrefix) {
+		return bigtablecli.OpenBriefer(ctx, job)
+	}
+	from, _, err := job.OpenSource(ctx)
+	return from, err
+}
+
+func closeSource(from source.Source) {
+	if closer, ok := from.(io.Closer); ok {
+		_ = closer.Close() // a source is only read, so nothing is at stake
+	}
+}
+
+func workerCommand(app *cli.App) *cobra.Command {
+	command := &cobra.Command{
+		Use: "worker", Short: "Take chunks from a Temporal cluster", Args: cobra.NoArgs,
+		Long: "Read and store chunks for every sync and verify that is run with --temporal on the same task queue.\n" +
+			"The worker needs the variables that their env:NAME addresses name, and their DECANT_MASK_KEY.\n" +
+			"Namespace, TLS and API key come from Temporal's TEMPORAL_* variables or its temporal.toml.",
+		Example: "  decant worker --temporal temporal.internal:7233",
+	}
+	flags := command.Flags()
+	temporalFlags(flags, "the `host:port` of the Temporal server (default: TEMPORAL_ADDRESS, or localhost:7233)")
+	readers := flags.Int("readers", 0, "chunks to read at a time (default: one for each core, and at least 2)")
+	command.RunE = func(c *cobra.Command, _ []string) error {
+		if *readers < 0 {
+			return fault.Usage("--readers takes a value above zero")
+		}
+		temporal, err := dialTemporal(c.Context(), flags, slog.NewTextHandler(logWriter{app}, &slog.HandlerOptions{Level: slog.LevelWarn}))
+		if err != nil {
+			return err
+		}
+		defer temporal.Close()
+		options := app.NewJob(cli.Sync).Options
+		options.Readers, options.Observe = *readers, func(e report.Event) {
+			if e.Kind == report.Retrying {
+				app.Logf("Retrying: %v", e.Err)
+			}
+		}
+		return cluster.Worker{
+			Client: temporal, Queue: queueOf(flags), Version: programVersion(), Options: options, Clean: app.Clean, Logf: app.Logf,
+			Open: func(ctx context.Context, job cluster.Job, budget cluster.Budget) (source.Source, target.Target, error) {
+				return joinJob(ctx, app.NewJob(cli.Sync), job, budget)
+			},
+		}.Run(c.Context())
+	}
+	return command
+}
+
+// joinJob opens on a worker the two ends of another process's job.
+func joinJob(ctx context.Context, job *cli.Job, given cluster.Job, budget cluster.Budget) (from source.Source, to target.Target, err error) {
+	job.SourceArgument, job.TargetArgument, job.Schema = given.Source, given.Target, given.Schema
+	if err := job.Resolve(); err != nil {
+		return nil, nil, err
+	}
+	if err := checkNetworked(job); err != nil {
+		return nil, nil, err
+	}
+	if to, err = job.NewTarget(); err != nil {
+		return nil, nil, err
+	}
+	switch {
+	case hasScheme(job.SourceAddress, firestorePrefix):
+		from, err = firestore.Join(ctx, job.SourceAddress, given.Brief, budget)
+	case hasScheme(job.SourceAddress, bigtablePrefix):
+		from, err = bigtablecli.Join(ctx, job.SourceAddress, given.Brief)
+	default:
+		from, _, err = job.OpenSource(ctx)
+	}
+	return from, to, err
+}
+
+// logWriter passes the lines of Temporal's log through the program's, which hides passwords.
+type logWriter struct{ app *cli.App }
+
+func (w logWriter) Write(line []byte) (int, error) {
+	w.app.Logf("%s", strings.TrimSuffix(string(line), "\n"))
+	return len(line), nil
+}
