@@ -231,11 +231,14 @@ func (m mirror) snapshot(tables ...string) map[string]contents {
 	}
 	all := map[string]contents{}
 	for _, table := range tables {
-		columns := m.columnNames(table)
-		for i, name := range columns {
-			columns[i] = quote(name)
+		var rows []string
+		for _, r := range m.records("SELECT * FROM " + quote(table)) {
+			extra := m.extra(r) // the order of its entries follows that of the columns, which may differ
+			delete(r, "_extra")
+			rows = append(rows, fmt.Sprintf("%q %q", r, extra))
 		}
-		all[table] = contents{m.columns(table), m.primaryKey(table), m.query("SELECT " + strings.Join(columns, ", ") + " FROM " + quote(table))}
+		slices.Sort(rows)
+		all[table] = contents{m.columns(table), m.primaryKey(table), rows}
 	}
 	return all
 }
