@@ -127,6 +127,9 @@ func (v Value) Micros() (int64, bool) {
 	return 0, false
 }
 
+// OrdinaryTime reports whether microseconds since 1970 fall in the years 1 to 9999, which SQL clients and ISO 8601 agree on.
+func OrdinaryTime(micros int64) bool { return micros >= -62135596800e6 && micros < 253402300800e6 }
+
 // Verbatim returns the text of a value made by NewVerbatim.
 func (v Value) Verbatim() ([]byte, bool) { return v.tagged(tagVerbatim) }
 

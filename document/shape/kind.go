@@ -25,6 +25,7 @@ const (
 	Other // regular expressions, code, and the like
 	Object
 	Array
+	FarTime // a time that SQL does not write
 	kindCount
 )
 
@@ -47,7 +48,7 @@ func KindOf(v document.Value) Kind {
 	case document.Bool:
 		return Bool
 	case document.DateTime:
-		return Time
+		return timeKind(v)
 	case document.ObjectID:
 		return ObjectID
 	case document.Object:
@@ -62,12 +63,19 @@ func KindOf(v document.Value) Kind {
 	return Other
 }
 
+func timeKind(v document.Value) Kind {
+	if micros, ok := v.Micros(); ok && document.OrdinaryTime(micros) {
+		return Time
+	}
+	return FarTime
+}
+
 func binaryKind(v document.Value) Kind {
 	if _, ok := v.UUID(); ok {
 		return UUID
 	}
 	if _, ok := v.Micros(); ok {
-		return Time
+		return timeKind(v)
 	}
 	if subtype, _ := v.Binary(); subtype == document.SubtypeGeneric {
 		return Bytes

@@ -18,7 +18,7 @@ var scalarKinds = []struct {
 	{mapping.ObjectID, []shape.Kind{shape.ObjectID}},
 	{mapping.Text, []shape.Kind{shape.Text}},
 	{mapping.Bigint, []shape.Kind{shape.Int, shape.WideInt, shape.Double, shape.Decimal}},
-	{mapping.Timestamp, []shape.Kind{shape.Time}},
+	{mapping.Timestamp, []shape.Kind{shape.Time, shape.FarTime}},
 	{mapping.UUID, []shape.Kind{shape.UUID}},
 	{mapping.Boolean, []shape.Kind{shape.Bool}},
 	{mapping.Bytes, []shape.Kind{shape.Bytes}},
@@ -92,7 +92,7 @@ func usualKeyType(seen *shape.Shape) mapping.Type {
 // onlyKeysOf reports whether a column of type t is sure to hold all the keys seen.
 func onlyKeysOf(t mapping.Type, seen *shape.Shape) bool {
 	best, n := commonest(seen)
-	return best == t && n == seen.Present() && count(seen, shape.Null, shape.Double, shape.Decimal) == 0
+	return best == t && n == seen.Present() && count(seen, shape.Null, shape.Double, shape.Decimal, shape.FarTime) == 0
 }
 
 func isGeoJSON(seen *shape.Shape) bool { return seen.Geo*2 > seen.Documents() }

@@ -117,7 +117,10 @@ func (b *Buffer) start(i int) int {
 // All yields the rows in order.
 func (b *Buffer) All() iter.Seq[Row] {
 	return func(yield func(Row) bool) {
-		for i := 0; i < len(b.ends) && yield(b.Row(i)); i++ { //nolint:revive // the condition does the work
+		for i := range b.ends {
+			if !yield(b.Row(i)) {
+				return
+			}
 		}
 	}
 }

@@ -151,35 +151,41 @@ func (c *Column) appendItem(dst []byte, v document.Value) ([]byte, bool) {
 func (c *Column) separator() []byte { return []byte(cmp.Or(c.Separator, ",")) }
 
 func (c *Column) appendArray(dst []byte, v document.Value) ([]byte, bool) {
-	if v.Type != document.Array {
+	switch {
+	case v.Type != document.Array:
 		return dst, false
+	case c.Array == mapping.Joined:
+		return c.appendJoined(dst, v.Data)
 	}
-	first, items := len(dst), 0
 	for _, item := range v.Document().Fields() {
-		var start int
-		ok := true
-		switch items++; {
-		case c.Array == mapping.Native && item.Type == document.Null:
+		if item.Type == document.Null {
 			dst = row.AppendNull(dst)
-		case c.Array == mapping.Native:
-			dst, start = row.Begin(dst)
-			dst, ok = c.appendItem(dst, item)
-			dst = row.End(dst, start)
-		case items > 1:
-			dst, ok = c.appendItem(append(dst, c.separator()...), item)
-		default:
-			dst, ok = c.appendItem(dst, item)
+			continue
 		}
-		if !ok {
+		out, start := row.Begin(dst)
+		out, ok := c.appendItem(out, item)
+		if dst = row.End(out, start); !ok {
 			return dst, false
 		}
 	}
-	if c.Array == mapping.Native || items == 0 {
+	return dst, true
+}
+
+// appendJoined fails unless the text would split into the same items again.
+func (c *Column) appendJoined(dst []byte, array document.Document) ([]byte, bool) {
+	first, separator := len(dst), c.separator()
+	for _, item := range array.Fields() {
+		start := len(dst)
+		out, ok := c.appendItem(dst, item)
+		if dst = append(out, separator...); !ok || bytes.Index(dst[start:], separator) != len(out)-start { //nolint:gocritic // out is dst
+			return dst, false
+		}
+	}
+	if len(dst) == first {
 		return dst, true
 	}
-	// Joined text must split into the same items again.
-	joined := dst[first:]
-	return dst, len(joined) > 0 && bytes.Count(joined, c.separator()) == items-1 && c.holds(joined)
+	dst = dst[:len(dst)-len(separator)]
+	return dst, len(dst) > first && c.holds(dst[first:])
 }
 
 // value returns what a cell holds.

@@ -168,10 +168,10 @@ func (s *Shredder) Restore(t *Table, extract document.Document) bool {
 	_, place := extract.Field(extractPlace).Binary()
 	placed := map[string]bool{}
 	for i, c := range t.Columns {
-		switch {
-		case c.Role == layout.DeletedAt:
+		switch c.Role {
+		case layout.DeletedAt:
 			b.values[i] = extract.Field(extractDeleted)
-		case c.Role == layout.Data:
+		case layout.Data:
 			b.values[i], placed[c.origin] = values.Field(c.origin), true
 			if b.values[i].Type == document.Absent && c.Expr == "" && len(c.From.Path) > 0 && t.ancestor(c.From).parent == nil {
 				b.values[i] = key.Lookup(c.From.Path)

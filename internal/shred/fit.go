@@ -140,16 +140,13 @@ func fitBool(dst []byte, v document.Value, convert bool) ([]byte, bool) {
 	return row.AppendBool(dst, v.Type == document.Bool && v.Bool()), v.Type == document.Bool
 }
 
-// The years 1 to 9999, in microseconds since 1970, are what SQL clients and ISO 8601 agree on.
-const firstMicros, lastMicros = -62135596800e6, 253402300800e6 - 1
-
 func microsOf(v document.Value, convert bool, layouts ...string) (int64, bool) {
 	micros, ok := v.Micros()
 	for i := 0; convert && v.Type == document.String && !ok && i < len(layouts); i++ {
 		t, err := time.Parse(layouts[i], string(v.Text()))
 		micros, ok = t.UnixMicro(), err == nil && t.Nanosecond()%1e3 == 0
 	}
-	return micros, ok && micros >= firstMicros && micros <= lastMicros
+	return micros, ok && document.OrdinaryTime(micros)
 }
 
 func fitTime(dst []byte, v document.Value, convert bool) ([]byte, bool) {

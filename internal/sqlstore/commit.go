@@ -244,11 +244,11 @@ func (v *view) slices(documents []document.Document, size int) iter.Seq[slice] {
 			return
 		}
 		next := make(chan slice, 1)
-		for s, more := v.cut(documents, size), true; ; {
+		for s := v.cut(documents, size); ; {
 			if documents = documents[len(s.documents):]; len(documents) > 0 {
 				go func() { next <- v.cut(documents, size) }()
 			}
-			more = yield(s)
+			more := yield(s)
 			if s.Release(); len(documents) == 0 {
 				return
 			}

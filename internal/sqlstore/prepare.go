@@ -40,7 +40,8 @@ func (s *store) Prepare(ctx context.Context, specs []target.Spec) ([]target.Coll
 		stored, err := s.records(ctx, tx, recordPrefix)
 		s.reserveNames(specs)
 		for i := 0; i < len(specs) && err == nil; i++ {
-			c, needed := &collection{store: s, name: specs[i].Name}, false
+			c := &collection{store: s, name: specs[i].Name}
+			var needed bool
 			if needed, err = c.check(ctx, tx, specs[i], stored[c.name]); needed {
 				work = append(work, preparation{c, specs[i]})
 			}

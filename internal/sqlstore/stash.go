@@ -35,6 +35,8 @@ type stasher struct {
 	*collection
 	tx   Tx
 	next int
+	// to is the view that the rows are stashed for.
+	to *view
 }
 
 func (c *collection) stash(ctx context.Context, tx Tx, p proposal, spec target.Spec) error {
@@ -49,10 +51,14 @@ func (c *collection) stash(ctx context.Context, tx Tx, p proposal, spec target.S
 	if err != nil {
 		return err
 	}
-	s, counterparts := stasher{collection: c, tx: tx}, p.Layout.Counterparts(from.Layout)
+	to, err := c.compile(p.record, p.from.Layout, p.catalog)
+	if err != nil {
+		return err
+	}
+	s, counterparts := stasher{collection: c, tx: tx, to: to}, p.Layout.Counterparts(from.Layout)
 	for _, t := range slices.Backward(from.tables) {
 		extractor.Plan, extractor.Table = from.plan, t.Table
-		if err := s.table(ctx, t, counterparts[t.Table.Table], p.Layout, &extractor); err != nil {
+		if err := s.table(ctx, t, counterparts[t.Table.Table], &extractor); err != nil {
 			return fmt.Errorf("rewrite the rows of %s: %w", t.Name, err)
 		}
 	}
@@ -60,8 +66,8 @@ func (c *collection) stash(ctx context.Context, tx Tx, p proposal, spec target.S
 }
 
 // table stashes the rows of one table for its counterpart, which may be nil, and deletes those that cannot stay.
-func (s *stasher) table(ctx context.Context, t *storedTable, to *layout.Table, l *layout.Layout, extractor *shred.Extractor) error {
-	if to == nil && l.Table(t.Name) == nil || t.register().absent {
+func (s *stasher) table(ctx context.Context, t *storedTable, to *layout.Table, extractor *shred.Extractor) error {
+	if to == nil && s.to.Layout.Table(t.Name) == nil || t.register().absent {
 		return nil
 	}
 	keyMasked := extractor.Remask != nil && slices.ContainsFunc(t.OwnKey(), func(i int) bool { return !t.Columns[i].Locates() && extractor.Reveals(t.Columns[i]) })
@@ -129,7 +135,12 @@ func (s *stasher) put(ctx context.Context, table string, inPlace bool, rows *row
 				entry = document.AppendField(entry, "", extract.Value())
 			}
 		}
-		if err := s.layouts.put(ctx, s.tx, target.Entry{Key: stashKey(s.name, s.next), Value: document.End(entry, start)}); err != nil {
+		entry = document.End(entry, start)
+		// Where a change of schema cannot be undone, this must be found out before it.
+		if !inPlace && s.mustKeep(s.to) && s.to.keyless(entry) {
+			return nil, errKeyless
+		}
+		if err := s.layouts.put(ctx, s.tx, target.Entry{Key: stashKey(s.name, s.next), Value: entry}); err != nil {
 			return nil, err
 		}
 	}
@@ -150,22 +161,44 @@ func (c *collection) unstash(ctx context.Context, tx Tx, v *view) error {
 	if err != nil || n == 0 {
 		return err
 	}
-	if policy := v.Layout.Mapping.Deletes; lost > 0 && (policy == mapping.MarkDeleted || policy == mapping.IgnoreDeleted) && !c.options.AllowDrop {
-		return fault.Usage("%d stored rows have no key of their own under the new mapping, and those of deleted documents cannot be read again; pass --allow-drop to drop them", lost)
+	if lost > 0 && c.mustKeep(v) {
+		return errKeyless
 	}
 	return c.layouts.forget(ctx, tx, prefix)
 }
 
-// restore writes the rows of one entry, and counts those that the table does not take.
-func (v *view) restore(ctx context.Context, tx Tx, entry document.Document, lost *int) error {
-	at := slices.IndexFunc(v.tables, func(t *storedTable) bool { return t.Name == string(entry.Field(stashTable).Text()) })
-	t, inPlace, s := v.tables[at], entry.Field(stashInPlace).Bool(), v.plan.Shredder()
-	defer s.Release()
+var errKeyless = fault.Usage("some stored rows have no key of their own under the new mapping, " +
+	"and those of deleted documents cannot be read again; pass --allow-drop to drop them")
+
+// mustKeep reports whether rows may hold what the source no longer has, and may not be dropped.
+func (c *collection) mustKeep(v *view) bool {
+	policy := v.Layout.Mapping.Deletes
+	return (policy == mapping.MarkDeleted || policy == mapping.IgnoreDeleted) && !c.options.AllowDrop
+}
+
+// unpack returns the place of an entry's table, a shredder with its rows, and the number of extracts that lack a key.
+func (v *view) unpack(entry document.Document) (at int, s *shred.Shredder, keyless int) {
+	at, s = slices.IndexFunc(v.tables, func(t *storedTable) bool { return t.Name == string(entry.Field(stashTable).Text()) }), v.plan.Shredder()
 	for name, extract := range entry.Fields() {
-		if len(name) == 0 && !s.Restore(t.Table, extract.Document()) {
-			*lost++
+		if len(name) == 0 && !s.Restore(v.tables[at].Table, extract.Document()) {
+			keyless++
 		}
 	}
+	return at, s, keyless
+}
+
+func (v *view) keyless(entry document.Document) bool {
+	_, s, keyless := v.unpack(entry)
+	s.Release()
+	return keyless > 0
+}
+
+// restore writes the rows of one entry, and counts those that the table does not take.
+func (v *view) restore(ctx context.Context, tx Tx, entry document.Document, lost *int) error {
+	at, s, keyless := v.unpack(entry)
+	defer s.Release()
+	t, inPlace := v.tables[at], entry.Field(stashInPlace).Bool()
+	*lost += keyless
 	err := attempt(ctx, tx, func() error { return t.write(ctx, tx, &s.Rows[at], inPlace) })
 	if inPlace || !errors.Is(err, ErrData) {
 		return err

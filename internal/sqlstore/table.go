@@ -132,17 +132,21 @@ func (p *part) selectBy(ctx context.Context, tx Tx, by []int, keys *row.Buffer, 
 	if p.absent || p.outdated || keys.Len() == 0 {
 		return nil
 	}
-	// Under a collation that decant did not choose, "a" may find the row of "A", which is another document's.
-	var exact map[string]bool
 	by = p.place(by)
-	if slices.ContainsFunc(p.At(by), func(c Column) bool { return c.def.Role == layout.DocKey && (p.foreign || c.def.SQLType != "") }) {
-		exact = make(map[string]bool, keys.Len())
-		for key := range keys.All() {
-			exact[string(key)] = true
-		}
+	if !slices.ContainsFunc(p.At(by), func(c Column) bool { return c.def.Role == layout.DocKey && (p.foreign || c.def.SQLType != "") }) {
+		return tx.Select(ctx, &p.Table, by, keys, func(r row.Row) error {
+			into.Add(r)
+			return nil
+		})
+	}
+	// Under a collation that decant did not choose, "a" may find the row of "A", which is another document's.
+	asked, found := map[string]bool{}, map[string]bool{}
+	for key := range keys.All() {
+		asked[string(key)] = true
 	}
 	return tx.Select(ctx, &p.Table, by, keys, func(r row.Row) error {
-		if exact == nil || exact[string(r.Project(nil, by))] {
+		if key := string(r.Project(nil, p.Key)); asked[string(r.Project(nil, by))] && !found[key] {
+			found[key] = true
 			into.Add(r)
 		}
 		return nil

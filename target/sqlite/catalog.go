@@ -82,7 +82,7 @@ func holds(declared string) []mapping.Type {
 		return append([]mapping.Type{mapping.Text, mapping.Decimal, mapping.JSON}, always...)
 	case has("BLOB"):
 		return append([]mapping.Type{mapping.Text, mapping.Decimal, mapping.JSON, mapping.Bigint, mapping.Double, mapping.Boolean}, always...)
-	case has("REAL", "FLOA", "DOUB"):
+	case has("REAL", "FLOA", "DOUB"): //nolint:misspell // SQLite looks for just these letters
 		return append([]mapping.Type{mapping.Double}, always...)
 	}
 	return append([]mapping.Type{mapping.Double, mapping.Bigint, mapping.Boolean, mapping.JSON}, always...)
