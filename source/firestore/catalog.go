@@ -127,7 +127,7 @@ func (s *Source) search(ctx context.Context, area firedoc.Path) error {
 	err := s.learn(area.Collection())
 	for size := int64(firstSearchPage); err == nil && !at.Done && s.wantsMore(area); size = min(2*size, lastSearchPage) {
 		rest := query{area: area, deep: true, after: at.After, at: s.readTime()}
-		if at.Done, err = s.accountedFor(ctx, rest); err == nil && !at.Done {
+		if at.Done, err = s.accountedFor(ctx, rest, size/4); err == nil && !at.Done {
 			rest.namesOnly = true
 			at.Done, err = s.page(ctx, rest, size, func(d *pb.Document) error {
 				found := s.pathOf(d.GetName())
@@ -154,25 +154,36 @@ func (s *Source) wantsMore(area firedoc.Path) bool {
 }
 
 // accountedFor reports whether the scans of the known collections would meet every document of rest.
-// It says no, without finding out, where that would cost more than a tenth of reading their names.
-func (s *Source) accountedFor(ctx context.Context, rest query) (bool, error) {
-	parts := s.knownParts(rest)
-	total, err := s.count(ctx, rest, everything)
-	if unsupported(err) {
+// It says no, without finding out, if that takes more counts than are allowed.
+func (s *Source) accountedFor(ctx context.Context, rest query, allowed int64) (bool, error) {
+	queries := append(s.knownParts(rest), rest)
+	if int64(len(queries)) > allowed {
 		return false, nil
 	}
-	if err != nil || total.cut || len(parts) > 1 && int64(len(parts)) > total.n/10 {
+	at, err := s.now(ctx) // only counts of one moment add up
+	if err != nil {
 		return false, err
 	}
-	for _, part := range parts {
-		part.at = total.at
-		counted, err := s.count(ctx, part, everything)
-		if err != nil {
-			return false, err
-		}
-		total.n -= counted.n
+	var group errgroup.Group
+	group.SetLimit(parallelSearches)
+	counts := make([]tally, len(queries))
+	for i, q := range queries {
+		group.Go(func() (err error) {
+			q.at = at
+			counts[i], err = s.count(ctx, q, everything)
+			return err
+		})
 	}
-	return total.n == 0, nil
+	if err := group.Wait(); unsupported(err) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	left := counts[len(counts)-1]
+	for _, part := range counts[:len(counts)-1] {
+		left.n -= part.n
+	}
+	return left.n == 0 && !left.cut, nil
 }
 
 // knownParts returns queries for the parts of rest that scans will meet. They do not overlap.

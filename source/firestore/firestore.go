@@ -93,6 +93,9 @@ type Source struct {
 
 	reads    atomic.Int64
 	answered atomic.Bool
+	// unpaged is set once the server proves to be Google's emulator, which cuts no stream, and goes through the whole
+	// collection for each page.
+	unpaged atomic.Bool
 
 	// listing lets one Catalog run at a time.
 	listing sync.Mutex

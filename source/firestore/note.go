@@ -46,6 +46,8 @@ type job struct {
 type round struct {
 	roots  []string
 	counts map[string]Count
+	// sizes spares counting a query twice.
+	sizes map[string]int64
 	// listed is nil until Catalog has succeeded.
 	listed               map[string]bool
 	grew, spent, resumed bool
@@ -127,7 +129,7 @@ func (s *Source) recall(stored []byte) {
 	if s.options.Declared != nil {
 		next.Declared = s.options.Declared
 	}
-	s.note, s.round = next, round{resumed: resumed, counts: map[string]Count{}, scopes: map[string]scope{}}
+	s.note, s.round = next, round{resumed: resumed, counts: map[string]Count{}, sizes: map[string]int64{}, scopes: map[string]scope{}}
 }
 
 // Note implements source.Noted.
@@ -159,17 +161,25 @@ func (s *Source) readTime() *timestamppb.Timestamp {
 	return timestamppb.New(s.note.Job.ReadTime)
 }
 
-// takeSnapshot asks the server for its time, since it refuses one that its own clock has not reached.
+// now returns the snapshot's time, or else asks the server for its own, since it refuses one that it has not reached.
+func (s *Source) now(ctx context.Context) (at *timestamppb.Timestamp, err error) {
+	if at = s.readTime(); at == nil {
+		_, err = s.get(ctx, []string{s.name(firedoc.Path{"decant", "clock"})}, func(reply *pb.BatchGetDocumentsResponse) error {
+			at = reply.GetReadTime()
+			return nil
+		})
+	}
+	return at, err
+}
+
 func (s *Source) takeSnapshot(ctx context.Context) error {
 	if !s.options.Snapshot || s.readTime() != nil {
 		return nil
 	}
-	_, err := s.get(ctx, []string{s.name(firedoc.Path{"decant", "clock"})}, func(reply *pb.BatchGetDocumentsResponse) error {
-		s.locked(func() {
-			s.note.Job.ReadTime, s.note.Job.Mixed = reply.GetReadTime().AsTime(), s.note.Job.Delivered
-		})
-		return nil
-	})
+	at, err := s.now(ctx)
+	if err == nil {
+		s.locked(func() { s.note.Job.ReadTime, s.note.Job.Mixed = at.AsTime(), s.note.Job.Delivered })
+	}
 	return err
 }
 

@@ -38,6 +38,17 @@ type query struct {
 	at             *timestamppb.Timestamp
 }
 
+// String says what q reads, leaving out its bounds.
+func (q query) String() string {
+	switch {
+	case q.deep:
+		return "collection group " + q.id + " under " + q.area.String()
+	case q.area.IsDocument():
+		return "document " + q.area.String()
+	}
+	return "collection " + q.area.String()
+}
+
 func (s *Source) name(path firedoc.Path) string {
 	return strings.Join(append([]string{s.root}, path...), "/")
 }
@@ -135,7 +146,7 @@ func (s *Source) page(ctx context.Context, q query, size int64, visit func(*pb.D
 			return visit(reply.GetDocument())
 		})
 		if err != nil {
-			return granted, err // the server may have read further than we did
+			return min(granted, max(received, largestPage, int64(s.options.PageSize))), err // the server may have read further than we did
 		}
 		last = received < granted
 		return received, nil
@@ -148,7 +159,6 @@ type tally struct {
 	n int64
 	// cut says that counting stopped at a limit.
 	cut bool
-	at  *timestamppb.Timestamp
 }
 
 // everything is a number of reads that no count reaches.
@@ -179,12 +189,15 @@ func (s *Source) count(ctx context.Context, q query, reads int64) (out tally, er
 		}
 		err = drain(ctx, s, stream, func(reply *pb.RunAggregationQueryResponse) error {
 			if n := reply.GetResult().GetAggregateFields()["n"]; n != nil {
-				out = tally{n.GetIntegerValue(), n.GetIntegerValue() >= granted*countedPerRead, reply.GetReadTime()}
+				out = tally{n.GetIntegerValue(), n.GetIntegerValue() >= granted*countedPerRead}
 			}
 			return nil
 		})
 		return max(1, (out.n+countedPerRead-1)/countedPerRead), err
 	})
+	if err == nil && !out.cut && q.after == nil {
+		s.locked(func() { s.round.sizes[q.String()] = out.n })
+	}
 	return out, err
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 )
 
 const (
-	firstPage, largestPage = 300, 50_000
+	firstPage, largestPage = 300, 10_000
 	// quickPage keeps a page, even once it has grown, well short of the minute after which streams are often cut.
 	quickPage       = 4 * time.Second
 	maxOtherParents = 100
@@ -74,12 +75,14 @@ type reader struct {
 
 func (r *reader) read(ctx context.Context, q query) error {
 	size, grows := int64(r.source.options.PageSize), r.source.options.PageSize == 0
-	if grows {
-		size = firstPage
-	}
 	single := !q.deep && q.area.IsDocument()
-	if single {
+	switch {
+	case single:
 		size = 1
+	case grows && r.source.unpaged.Load():
+		size, grows = math.MaxInt32, false
+	case grows:
+		size = firstPage
 	}
 	for {
 		if err := r.source.takeSnapshot(ctx); err != nil {
@@ -175,6 +178,9 @@ func (s *Source) Split(ctx context.Context, selection source.Selection, readers 
 		if points, err = s.splitPoints(ctx, queries[0], int64(readers)); err != nil && !unsupported(err) {
 			return nil, err
 		}
+		if err != nil && s.database.Emulator != "" {
+			s.unpaged.Store(true)
+		}
 	}
 	chunks := make([]source.Chunk, 0, len(points)+1)
 	var after firedoc.Path
@@ -188,8 +194,13 @@ func (s *Source) Split(ctx context.Context, selection source.Selection, readers 
 // splitPoints divides a query into parts of at least two first pages, and no more parts than there are readers.
 func (s *Source) splitPoints(ctx context.Context, q query, readers int64) ([]firedoc.Path, error) {
 	const least = 2 * firstPage
-	q.at = s.readTime()
-	size, err := s.count(ctx, q, readers*least/countedPerRead+1)
+	var size tally
+	var known bool
+	var err error
+	if s.locked(func() { size.n, known = s.round.sizes[q.String()] }); !known {
+		q.at = s.readTime()
+		size, err = s.count(ctx, q, readers*least/countedPerRead+1)
+	}
 	parts := min(size.n/least, readers)
 	if err != nil || parts < 2 {
 		return nil, err

@@ -70,14 +70,7 @@ func (s *Source) Covers(collection string, key document.Key) bool {
 func (s *Source) Plan(collection string) string {
 	var steps []string
 	for _, q := range s.scope(collection).queries() {
-		switch {
-		case q.deep:
-			steps = append(steps, "collection group "+q.id+" under "+q.area.String())
-		case q.area.IsDocument():
-			steps = append(steps, "document "+q.area.String())
-		default:
-			steps = append(steps, "collection "+q.area.String())
-		}
+		steps = append(steps, q.String())
 	}
 	return strings.Join(steps, "; ")
 }
