@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/spf13/pflag"
 
 	"github.com/decant/decant/fault"
 	"github.com/decant/decant/internal/cli"
+	"github.com/decant/decant/internal/firedoc"
 	"github.com/decant/decant/internal/policy"
+	"github.com/decant/decant/mapping"
 	"github.com/decant/decant/report"
 	"github.com/decant/decant/source"
 	"github.com/decant/decant/source/firestore"
@@ -49,12 +52,25 @@ func (m *mirror) openFirestore(ctx context.Context, job *cli.Job, budget firesto
 	options.Budget, options.Restart = budget, job.Options.Restart
 	if mapped := job.Options.Mapping; m.plan == nil && mapped != nil {
 		for _, c := range mapped.Collections {
+			if err := checkMasksSpareIDs(c); err != nil {
+				return nil, err
+			}
 			options.Only = append(options.Only, c.SourceName())
 		}
 	} else if m.plan == nil {
 		options.Only = job.Options.Only
 	}
 	return firestore.Open(ctx, job.SourceAddress, options)
+}
+
+func checkMasksSpareIDs(c mapping.Collection) error {
+	ids := firedoc.NewEnvelope(c.SourceName()).IDs
+	for _, mask := range c.Masks {
+		if len(mask.Path) > 0 && slices.Contains(ids, mask.Path[0]) {
+			return fault.Usage("%s%s cannot be masked, since the key %s holds it too; leave the mask or the collection out", mask.Place.Prefix(), mask.Path, firedoc.PathField)
+		}
+	}
+	return nil
 }
 
 // runFirestore runs a job on one source, whose findings the report needs afterwards.

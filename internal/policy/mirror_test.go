@@ -131,6 +131,17 @@ func TestBudgetOf500For2000Documents(t *testing.T) {
 	equal(t, "rows", query(t, db, `SELECT count(DISTINCT n) || ' ' || count(*) FROM a`), []string{"2000 2000"})
 }
 
+func TestABudgetBelowThePriceOfCountingStillGetsOn(t *testing.T) {
+	fake := firetest.NewFake(t, firetest.Numbered("a/%04d", 3000), firetest.Faults{})
+	p := project{t, fake.Database, t.TempDir()}
+	for range 3 {
+		p.sync(3, "few.db", "--only", "a", "--max-reads", "4")
+	}
+	if r := p.sync(0, "few.db", "--only", "a"); r.Collections[0].Earlier == 0 {
+		t.Errorf("three small runs copied nothing: %+v", r)
+	}
+}
+
 func TestPartitionedCopySendsNoWriteAndSurvivesABrokenReader(t *testing.T) {
 	var broken atomic.Bool
 	fake := firetest.NewFake(t, firetest.Numbered("a/%05d", 10_000), firetest.Faults{Send: func(path string) error {

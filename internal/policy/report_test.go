@@ -310,6 +310,8 @@ func TestUsageAndExitCodes(t *testing.T) {
 	}
 	p.says(2, "needs a firestore:// source", "sync", "users.json", "--policy", "policy.yaml")
 	p.says(2, "needs a firestore:// source", "sync", "users.json", "--snapshot")
+	writeFiles(t, p.dir, map[string]string{"map.yaml": "format: decant/v1\ncollections: {notes: {mask: {_id: redact}}}"})
+	p.says(2, "_path holds it too", "sync", p.db.Address, "--map", "map.yaml")
 	unreachable := project{t, &firetest.Database{Host: "127.0.0.1:" + strconv.Itoa(testserver.Port(t))}, p.dir}
 	unreachable.says(4, "check the network", "sync", "firestore://demo-none", "none.db")
 }

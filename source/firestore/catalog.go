@@ -2,6 +2,7 @@ package firestore
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"path"
 	"slices"
@@ -16,10 +17,9 @@ import (
 )
 
 const (
-	maxCollections = 5000
-	// A search reads pages of names that double from the first size to the last.
-	firstSearchPage, lastSearchPage = 16, 1 << 14
-	parallelSearches                = 8
+	maxCollections   = 5000
+	firstSearchPage  = 16
+	parallelSearches = 8
 )
 
 // Catalog implements source.Source. Unless the collections are declared, it searches for them, which costs reads.
@@ -115,7 +115,12 @@ func (s *Source) searchAll(ctx context.Context, roots []string) error {
 // search is how far the search of one area has come.
 type search struct {
 	After firedoc.Path `json:"after,omitempty"`
-	Done  bool         `json:"done,omitempty"`
+	// Page is the size of the next page of names.
+	Page int64 `json:"page"`
+	// Spent makes every other run that the budget ends begin with a page. Counts too dear for one run would
+	// otherwise hold the search forever.
+	Spent bool `json:"spent,omitempty"`
+	Done  bool `json:"done,omitempty"`
 }
 
 // search finds the collections in an area, below missing parents too. Listing them document by document would cost
@@ -125,20 +130,36 @@ func (s *Source) search(ctx context.Context, area firedoc.Path) error {
 	var at search
 	s.locked(func() { at = s.note.Job.Searches[area.String()] })
 	err := s.learn(area.Collection())
-	for size := int64(firstSearchPage); err == nil && !at.Done && s.wantsMore(area); size = min(2*size, lastSearchPage) {
+	beganWithPage := at.Spent
+	for err == nil && !at.Done && s.wantsMore(area) {
+		at.Page = max(at.Page, firstSearchPage)
 		rest := query{area: area, deep: true, after: at.After, at: s.readTime()}
-		if at.Done, err = s.accountedFor(ctx, rest, size/4); err == nil && !at.Done {
-			rest.namesOnly = true
-			at.Done, err = s.page(ctx, rest, size, func(d *pb.Document) error {
-				found := s.pathOf(d.GetName())
-				if err := s.learn(found.Collection()); err != nil {
-					return err
-				}
-				at.After = found
-				return nil
-			})
+		if !at.Spent {
+			at.Done, err = s.accountedFor(ctx, rest, at.Page/4)
 		}
+		if err == nil && !at.Done {
+			err = s.readNames(ctx, rest, &at)
+		}
+		at.Spent = errors.Is(err, ErrBudget) && !beganWithPage
 		s.locked(func() { put(&s.note.Job.Searches, area.String(), at) })
+	}
+	return err
+}
+
+// readNames learns the collections of one page, and moves the search past it.
+func (s *Source) readNames(ctx context.Context, rest query, at *search) (err error) {
+	rest.namesOnly = true
+	var read int64
+	at.Done, err = s.page(ctx, rest, at.Page, func(d *pb.Document) error {
+		found := s.pathOf(d.GetName())
+		if err := s.learn(found.Collection()); err != nil {
+			return err
+		}
+		at.After, read = found, read+1
+		return nil
+	})
+	if err == nil {
+		at.Page = min(2*read, largestPage)
 	}
 	return err
 }

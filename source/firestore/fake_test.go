@@ -168,6 +168,21 @@ func TestSearchWithoutCountsOfAllCollections(t *testing.T) {
 	equal(t, "collections", catalogNames(t, open(t, fake.Database, Options{})), []string{"a", "a/b"})
 }
 
+func TestSearchEndsOnABudgetBelowThePriceOfItsCounts(t *testing.T) {
+	fake := firetest.NewFake(t, firetest.Numbered("a/%04d", 2100), firetest.Faults{})
+	var note []byte
+	for range 400 {
+		s := open(t, fake.Database, Options{Budget: NewBudget(7)})
+		s.Recall(note)
+		_, err := s.Catalog(t.Context())
+		if note = s.Note(false); !errors.Is(err, ErrBudget) {
+			must(t, err)
+			return
+		}
+	}
+	t.Errorf("the search is still at %s", note)
+}
+
 func TestUnknownValueIsAReject(t *testing.T) {
 	fake := firetest.NewFake(t, map[string]fields{"a/1": {"x": struct{}{}}, "a/2": {"x": firetest.Ref("/projects/q/databases/d/documents/c/1")}}, firetest.Faults{})
 	batches, err := sourcetest.Read(t.Context(), open(t, fake.Database, Options{}), scanOf("a"))

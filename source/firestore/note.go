@@ -37,6 +37,8 @@ type job struct {
 	Delivered bool `json:"delivered,omitempty"`
 	// Searches is keyed by area.
 	Searches map[string]search `json:"searches,omitempty"`
+	// Sizes holds the least that each query was counted to give, which is enough for splitting it.
+	Sizes map[string]int64 `json:"sizes,omitempty"`
 	// Outside and OtherParents are described at Findings.
 	Outside      map[string]int64            `json:"outside,omitempty"`
 	OtherParents map[string]map[string]int64 `json:"other_parents,omitempty"`
@@ -46,8 +48,6 @@ type job struct {
 type round struct {
 	roots  []string
 	counts map[string]Count
-	// sizes spares counting a query twice.
-	sizes map[string]int64
 	// listed is nil until Catalog has succeeded.
 	listed               map[string]bool
 	grew, spent, resumed bool
@@ -129,7 +129,7 @@ func (s *Source) recall(stored []byte) {
 	if s.options.Declared != nil {
 		next.Declared = s.options.Declared
 	}
-	s.note, s.round = next, round{resumed: resumed, counts: map[string]Count{}, sizes: map[string]int64{}, scopes: map[string]scope{}}
+	s.note, s.round = next, round{resumed: resumed, counts: map[string]Count{}, scopes: map[string]scope{}}
 }
 
 // Note implements source.Noted.

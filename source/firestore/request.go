@@ -195,8 +195,8 @@ func (s *Source) count(ctx context.Context, q query, reads int64) (out tally, er
 		})
 		return max(1, (out.n+countedPerRead-1)/countedPerRead), err
 	})
-	if err == nil && !out.cut && q.after == nil {
-		s.locked(func() { s.round.sizes[q.String()] = out.n })
+	if err == nil && q.after == nil {
+		s.locked(func() { put(&s.note.Job.Sizes, q.String(), out.n) })
 	}
 	return out, err
 }

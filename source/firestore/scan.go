@@ -197,7 +197,7 @@ func (s *Source) splitPoints(ctx context.Context, q query, readers int64) ([]fir
 	var size tally
 	var known bool
 	var err error
-	if s.locked(func() { size.n, known = s.round.sizes[q.String()] }); !known {
+	if s.locked(func() { size.n, known = s.note.Job.Sizes[q.String()] }); !known {
 		q.at = s.readTime()
 		size, err = s.count(ctx, q, readers*least/countedPerRead+1)
 	}
