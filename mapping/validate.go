@@ -129,7 +129,7 @@ func (c Column) validate(depth int) error {
 		return fmt.Errorf("it needs a type, one of %s", listed(types))
 	case c.Separator != "" && c.Array != Joined:
 		return fmt.Errorf("separator needs array: %s", Joined)
-	case c.Key && (c.Array != "" || c.Type == JSON || c.From.Rest):
+	case c.Key && (c.Array != "" || c.Type == JSON && c.SQLType == "" || c.From.Rest):
 		return errors.New("an array or JSON cannot be a key")
 	case c.SQLType != "" && (!sqlTypeName.MatchString(c.SQLType) || sqlClause.MatchString(c.SQLType)):
 		return fmt.Errorf("sql_type %q is not a type name such as VARCHAR(20); add constraints and defaults in SQL", c.SQLType)

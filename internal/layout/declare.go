@@ -202,7 +202,7 @@ func (p Planner) check(t *Table) error {
 			return fault.Usage("%sthe column name %q is longer than %d bytes; shorten it", at, c.Name, MaxName)
 		case slices.Contains(systemColumns, c.Name):
 			return fault.Usage("%sPostgreSQL keeps the column name %s for itself; choose another", at, c.Name)
-		case c.Key && (c.Type == mapping.JSON || c.Array == mapping.Native):
+		case c.Key && (c.Type == mapping.JSON && c.SQLType == "" || c.Array == mapping.Native):
 			return fault.Usage("%scolumn %s cannot be part of a key: it holds JSON or an array", at, c.Name)
 		case c.Role == DocKey && !slices.Contains(keyTypes, c.Type):
 			return fault.Usage("%scolumn %s holds the document's key, which cannot be a %s; make it text, or give it another name", at, c.Name, c.Type)

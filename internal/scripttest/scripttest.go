@@ -202,12 +202,13 @@ func cellText(value any) string {
 	return fmt.Sprint(value)
 }
 
-// mongo COMMAND... runs commands in Extended JSON on a database, whose address is then $MONGO.
+// mongo COMMAND... runs commands in Extended JSON on a database, whose address is then $MONGO and its name $DATABASE.
 func (s *script) mongo(ts *testscript.TestScript, args []string) error {
 	if s.source == nil {
 		var address string
 		s.source, address = testserver.SharedMongo(s.t).Database(s.t)
 		ts.Setenv("MONGO", address)
+		ts.Setenv("DATABASE", s.source.Name())
 	}
 	for _, text := range args {
 		var command bson.D

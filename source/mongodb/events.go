@@ -104,14 +104,14 @@ func (e *events) add(event document.Document) source.Position {
 	switch {
 	case at < e.next:
 	case key.Type == document.Object:
-		e.hold(from.Document(), e.key(key.Data), at)
+		e.hold(from.Document(), source.Change{Key: e.key(key.Data), Position: at, Inserted: string(kind.Text()) == "insert"})
 		e.joinTransaction(session, number, at)
 	case text(kind) == "dropDatabase":
 		e.held = append(e.held, source.Change{Position: at})
 	case !harmless[text(kind)]:
 		for _, namespace := range []document.Document{from.Document(), to.Document()} {
 			if text(namespace.Field("db")) == e.database {
-				e.hold(namespace, nil, at)
+				e.hold(namespace, source.Change{Position: at})
 			}
 		}
 	}
@@ -134,7 +134,7 @@ func (e *events) key(documentKey document.Document) document.Key {
 	return slices.Clip(key)
 }
 
-func (e *events) hold(namespace document.Document, key document.Key, at source.Position) {
+func (e *events) hold(namespace document.Document, change source.Change) {
 	name := namespace.Field("coll")
 	if name.Type != document.String {
 		return
@@ -144,7 +144,8 @@ func (e *events) hold(namespace document.Document, key document.Key, at source.P
 		e.wanted = e.chosen[e.collection] || e.chosen == nil && !internalName.MatchString(e.collection)
 	}
 	if e.wanted {
-		e.held = append(e.held, source.Change{Collection: e.collection, Key: key, Position: at})
+		change.Collection = e.collection
+		e.held = append(e.held, change)
 	}
 }
 

@@ -1,0 +1,5 @@
+package main
+
+import "github.com/decant/decant/internal/purrito"
+
+func init() { plugins = append(plugins, purrito.Plugin) }
