@@ -44,7 +44,7 @@ type Options struct {
 	// Adopt allows filling tables that decant did not create.
 	Adopt bool
 	// Own, with Adopt, makes those tables decant's own: all their rows are then mirrored or removed, and their
-	// columns may be retyped and dropped.
+	// columns may be retyped and dropped. One that is not keyed by the document's key is emptied and filled anew.
 	Own bool
 	// AllowDrop allows a changed mapping to remove columns and tables that decant created.
 	AllowDrop bool

@@ -175,13 +175,15 @@ func (s *survey) visitFields(path document.Path, seen *shape.Shape, keyed, top b
 	members := path.Child(document.Any)
 	// Once a key/value table exists, it keeps the names that it has been taking.
 	settled := s.children[members.String()]
-	if keyed {
+	// A table that would get no rows is not made, so a part of the documents never contradicts the whole.
+	unmapped := func(name string) bool { return !s.mapped[path.Child(name).String()] }
+	if keyed && (seen.Members != nil || slices.ContainsFunc(seen.Names(), unmapped)) {
 		s.proposeTable(members)
 	}
 	for _, name := range seen.Names() {
 		field := seen.Field(name)
 		regular := !shape.LooksLikeData(name) && (top || field.Present()*2 > seen.Documents())
-		if !settled && (!keyed || regular) || s.mapped[path.Child(name).String()] {
+		if !settled && (!keyed || regular) || !unmapped(name) {
 			s.visit(path.Child(name), field)
 		}
 	}

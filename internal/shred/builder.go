@@ -73,7 +73,7 @@ func (b *builder) stray(n *node, v document.Value) {
 
 // unnamed deals with a field that the table does not name.
 func (b *builder) unnamed(parent *node, name []byte, v document.Value, covered bool) {
-	if covered || v.Type == document.Null || blank(v) {
+	if covered || blank(v) {
 		return
 	}
 	b.scratch = parent.appendPath(b.scratch[:0], name)
@@ -84,13 +84,13 @@ func (b *builder) unnamed(parent *node, name []byte, v document.Value, covered b
 	}
 }
 
-// blank reports whether v is [], or an object with nothing in it but nulls and such values. No column would show it.
+// blank reports whether v is null, [], or an object with nothing but such values in it. No column would show it.
 func blank(v document.Value) bool {
 	if v.Type != document.Object {
-		return v.Type == document.Array && len(v.Data) == 5
+		return v.Type == document.Null || v.Type == document.Array && len(v.Data) == 5
 	}
 	for _, field := range v.Document().Fields() {
-		if field.Type != document.Null && !blank(field) {
+		if !blank(field) {
 			return false
 		}
 	}
@@ -98,6 +98,9 @@ func blank(v document.Value) bool {
 }
 
 func (b *builder) repeated(path string, occurrence int, v document.Value, keep bool) {
+	if blank(v) {
+		return
+	}
 	if keep {
 		b.extras = append(b.extras, extra{path + repeatMark + strconv.Itoa(occurrence), v})
 	} else {

@@ -77,11 +77,10 @@ func (s *store) adopt(l, previous *layout.Layout, catalog Catalog) error {
 		case was == nil && !s.options.Adopt:
 			return fault.Usage("%stable %s exists, and decant did not create it; pass --adopt to fill it, or choose another table or schema", t.Place.Prefix(), t.Name)
 		}
-		if t.Taken = was == nil && s.options.Own; !t.Taken {
-			adoptColumns(t, was, existing)
-		} else if existing.Key == nil {
+		if t.Taken = was == nil && s.options.Own; t.Taken {
 			continue
 		}
+		adoptColumns(t, was, existing)
 		if err := s.adoptKey(l, t, existing); err != nil {
 			return err
 		}

@@ -211,6 +211,9 @@ func (s *store) bind(p *part, before *layout.Table, existing *Existing, storage 
 		if found != nil && !c.def.Adopted && before != nil && before.Find(c.Name) >= 0 && !before.Columns[before.Find(c.Name)].SameType(c.def) {
 			found = nil
 		}
+		if found != nil && before == nil && p.taken() && !found.holds(*c) {
+			found = nil
+		}
 		switch {
 		case found != nil:
 			c.Name, c.Native, storage[position] = found.Name, found.Native, found.Storage

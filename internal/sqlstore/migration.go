@@ -26,7 +26,8 @@ type alteration struct {
 	additions []Column
 	retypings []Retyping
 	drops     []string
-	rekey     bool
+	// wipe deletes the rows first.
+	rekey, wipe bool
 }
 
 func (s *store) planMigration(previous, next *layout.Layout, catalog Catalog, keyed bool) migration {
@@ -81,7 +82,7 @@ func (t *Table) column(name string) *Column {
 func (m migration) alter(was, p *part, existing *Existing) alteration {
 	a := alteration{part: p, existing: existing, renames: map[string]string{}}
 	if was == nil {
-		was = p.found(existing)
+		was, a.wipe = p.found(existing), p.taken() && !p.findsRows(existing)
 	}
 	gone := slices.DeleteFunc(slices.Clone(was.Columns), func(c Column) bool { return p.column(c.Name) != nil })
 	for _, c := range p.Columns {
@@ -94,7 +95,7 @@ func (m migration) alter(was, p *part, existing *Existing) alteration {
 		case existing.Column(c.Name) == nil && existing.Column(a.renames[c.Name]) == nil:
 			a.additions = append(a.additions, c)
 		case old != nil && !c.def.Adopted && !old.def.SameType(c.def):
-			a.retypings = append(a.retypings, Retyping{Column: c, Keep: layout.Widens(old.def, c.def), From: old.Kind})
+			a.retypings = append(a.retypings, Retyping{Column: c, Keep: !a.wipe && layout.Widens(old.def, c.def), From: old.Kind})
 		}
 	}
 	for _, c := range gone {
@@ -104,7 +105,7 @@ func (m migration) alter(was, p *part, existing *Existing) alteration {
 	}
 	if !p.adopted {
 		changed := was.Key != nil && (!a.sameColumns(was.At(was.Key), p.At(p.Key)) || !a.sameColumns(was.At(was.Unique), p.At(p.Unique)))
-		a.rekey = existing.Key != nil && changed || existing.Key == nil && m.needsKey(p)
+		a.rekey = a.wipe || existing.Key != nil && changed || existing.Key == nil && m.needsKey(p)
 	}
 	return a
 }
@@ -113,20 +114,35 @@ func (m migration) alter(was, p *part, existing *Existing) alteration {
 // is taken over loses the columns that the mapping lacks, and the types that cannot hold what it declares.
 func (p *part) found(existing *Existing) *part {
 	was := new(part)
+	if !p.taken() {
+		return was
+	}
 	for _, e := range existing.Columns {
 		c := Column{Name: e.Name}
 		c.def.Expr = "unknown"
 		if mapped := p.column(e.Name); mapped != nil {
-			c = *mapped
-			if c.KeyBytes == 0 && (!slices.Contains(e.Holds, c.def.Stored()) || e.Array != c.Array) {
+			if c = *mapped; !e.holds(c) {
 				c.def.SQLType = "unlike " + c.def.SQLType
 			}
 		}
-		if p.foreign && !p.adopted {
-			was.Columns = append(was.Columns, c)
-		}
+		was.Columns = append(was.Columns, c)
 	}
 	return was
+}
+
+func (p *part) taken() bool { return p.foreign && !p.adopted }
+
+func (e *ExistingColumn) holds(c Column) bool {
+	return slices.Contains(e.Holds, c.def.Stored()) && e.Array == c.Array
+}
+
+// findsRows reports whether the rows in a table that is taken over can be found by their documents' keys.
+func (p *part) findsRows(existing *Existing) bool {
+	key := p.At(p.Key)
+	return len(existing.Key) == len(key) && !slices.ContainsFunc(key, func(c Column) bool {
+		e := existing.Column(c.Name)
+		return !c.def.Locates() || e == nil || !e.holds(c) || !slices.Contains(existing.Key, e.Name)
+	})
 }
 
 func renamed(from, to layout.Column) bool {
@@ -191,6 +207,9 @@ func (m migration) opening(d Dialect) []string {
 		statements = append(statements, createTable(d, &p.Table, m.needsKey(p)))
 	}
 	for _, a := range m.alterations {
+		if a.wipe {
+			statements = append(statements, "DELETE FROM "+d.Traits().Table(a.Name))
+		}
 		for _, c := range a.Columns {
 			if old := a.oldName(c.Name); old != c.Name && a.existing.Column(old) != nil {
 				statements = append(statements, alterTable(d.Traits(), a.Name, []string{"RENAME COLUMN " + Quote(old) + " TO " + Quote(c.Name)})...)

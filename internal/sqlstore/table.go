@@ -226,7 +226,7 @@ func (t *storedTable) write(ctx context.Context, tx Tx, rows *row.Buffer, upsert
 			return err
 		}
 	}
-	return t.main.write(ctx, tx, rows, upsert || t.Adopted || t.Taken && t.side != nil && !t.sparse)
+	return t.main.write(ctx, tx, rows, upsert || t.Adopted)
 }
 
 func (t *storedTable) writeSide(ctx context.Context, tx Tx, rows *row.Buffer, upsert bool) error {
