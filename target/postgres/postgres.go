@@ -171,7 +171,8 @@ func classify(err error) error {
 		return sqlstore.Refusal("PostgreSQL refused a row: %s", server.Message)
 	case code[:2] == "22", code == "54000", code == "54001":
 		return sqlstore.Refusal("PostgreSQL refused a value as too large or not valid for its column (SQLSTATE %s)", code)
-	case code[:2] == "08" && code != "08P01", code[:2] == "40", code[:3] == "57P" && code != "57P04", code == "53300", code == "55P03", code == "25006", code == "25P03":
+	case code == "08P01" && server.Routine != "": // the server could not read a message; PgBouncer gives this code to every failure
+	case code[:2] == "08", code[:2] == "40", code[:3] == "57P" && code != "57P04", code == "53300", code == "55P03", code == "25006", code == "25P03":
 		return fault.Mark(errors.New(server.Error()), fault.ErrTransient)
 	case code == "42501":
 		return fmt.Errorf("%s; grant the user that right", server.Error())
