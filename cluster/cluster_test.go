@@ -11,10 +11,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.temporal.io/api/enums/v1"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/decant/decant/internal/testserver"
 	"github.com/decant/decant/report"
+	"github.com/decant/decant/target"
 )
 
 // smallBatches makes a worker on a slow link commit often, and plans a chunk for every 10,000 documents.
@@ -39,17 +41,38 @@ func TestOneWorkerKilledAndOnePaused(t *testing.T) {
 
 	killed.Kill(t)
 	f.pauseBetweenCommits(paused)
+	f.await("both chunks to be offered again", func() bool { return f.countEvents(enums.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED) >= 4+2 })
 	survivor := f.worker()
-	survivor.AwaitLog(t, killedChunk+" began, attempt 2")
+	survivor.AwaitLog(t, killedChunk+" done")
 	survivor.AwaitLog(t, pausedChunk+" done")
 	link.Heal()
 	paused.Signal(t, syscall.SIGCONT)
 	paused.AwaitLog(t, pausedChunk+" ended early")
+	t.Log(killedChunk, pausedChunk, survivor.Log())
 
 	result := reportOf[report.Sync](sync, 0)
 	require.EqualValues(t, documents, result.Collections[0].Documents)
 	f.requireMirror(documents)
 	require.True(t, reportOf[report.Verify](f.onWorkers("verify"), 0).Equal)
+}
+
+// With so long a timeout, nothing but the checkpoint tells the worker that its chunk was done without it.
+func TestAWorkerThatWakesCannotCommit(t *testing.T) {
+	t.Parallel()
+	const documents = 20_000
+	_, source := orders(t, documents)
+	f := newFixture(t, source, postgres(t))
+	slow, _ := f.slowLink()
+	worker := f.worker(slow)
+	sync := f.onWorkers("sync", append(smallBatches, "--worker-timeout", "1h")...)
+	f.awaitMoreOrders()
+	f.pauseBetweenCommits(worker)
+	require.NoError(t, sync.Process.Kill())
+	f.locally("sync").exits(0)
+
+	worker.Signal(t, syscall.SIGCONT)
+	worker.AwaitLog(t, target.ErrConflict.Error())
+	f.requireMirror(documents)
 }
 
 // pauseBetweenCommits spares the test the 45 seconds after which the target ends a stalled transaction.

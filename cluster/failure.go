@@ -40,6 +40,11 @@ func toFailure(err error, message string) error {
 	return temporal.NewNonRetryableApplicationError(message, "Failed", nil)
 }
 
+func retryable(err error) bool {
+	failure, failed := errors.AsType[*temporal.ApplicationError](err)
+	return temporal.IsTimeoutError(err) || failed && !failure.NonRetryable()
+}
+
 func classOf(err error) string {
 	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok {
 		return failure.Type()
@@ -49,8 +54,8 @@ func classOf(err error) string {
 
 // fromFailure turns the failure of a scan's workflow into the error of a local run.
 func fromFailure(err error) error {
-	if _, silent := errors.AsType[*temporal.TimeoutError](err); silent {
-		return fmt.Errorf("a chunk was tried %d times, and its last worker fell silent; see the workers' logs and memory, and run again", retries.MaximumAttempts)
+	if temporal.IsTimeoutError(err) {
+		return fmt.Errorf("a chunk was tried %d times, and its last worker fell silent; see the workers' logs and memory, and run again", maxAttempts)
 	}
 	if temporal.IsCanceledError(err) {
 		return errors.New("the scan was cancelled in Temporal; the same command goes on from there")

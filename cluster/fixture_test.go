@@ -151,16 +151,16 @@ func (f *fixture) requireMirror(documents int) {
 
 // execution is a workflow of the fixture's runs.
 type execution struct {
-	id, name string
-	open     bool
-	events   []*history.HistoryEvent
+	id     string
+	open   bool
+	events []*history.HistoryEvent
 }
 
 func (f *fixture) executions() (found []execution) {
 	list, err := f.temporal.ListWorkflow(f.Context(), &workflowservice.ListWorkflowExecutionsRequest{Query: "TaskQueue STARTS_WITH 'decant-run-'"})
 	require.NoError(f, err)
 	for _, info := range list.GetExecutions() {
-		e := execution{id: info.GetExecution().GetWorkflowId(), name: info.GetType().GetName(), open: info.GetCloseTime() == nil}
+		e := execution{id: info.GetExecution().GetWorkflowId(), open: info.GetCloseTime() == nil}
 		e.events = f.history(e.id, info.GetExecution().GetRunId())
 		if strings.Contains(fmt.Sprint(e.events[0]), f.queue) {
 			found = append(found, e)
@@ -176,6 +176,17 @@ func (f *fixture) history(id, runID string) (events []*history.HistoryEvent) {
 		events = append(events, event)
 	}
 	return events
+}
+
+func (f *fixture) countEvents(kind enums.EventType) (n int) {
+	for _, e := range f.executions() {
+		for _, event := range e.events {
+			if event.GetEventType() == kind {
+				n++
+			}
+		}
+	}
+	return n
 }
 
 func (f *fixture) awaitNoOpenWorkflow() {

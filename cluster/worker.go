@@ -91,7 +91,7 @@ func (w Worker) attempt(activityCtx, life context.Context, a assignment) error {
 	}()
 
 	name := fmt.Sprintf("%s: chunk %d of %s", a.Task.Collection, a.Task.Chunk, a.Task.Job)
-	w.logf("%s: began, attempt %d", name, info.Attempt)
+	w.logf("%s: began", name)
 	err := w.runTask(ctx, a.Task, line)
 	if err == nil {
 		w.logf("%s: done", name)

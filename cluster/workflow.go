@@ -24,10 +24,10 @@ const (
 	pageChunks, openPages = 250, 8
 	// longestChunk stands for no limit: heartbeats tell whether a chunk is alive.
 	longestChunk = 365 * 24 * time.Hour
+	// maxAttempts lets a chunk that kills every worker end the run.
+	maxAttempts  = 15
+	longestPause = 5 * time.Second
 )
-
-// retries bounds the attempts, so that a chunk which kills every worker ends the run.
-var retries = temporal.RetryPolicy{InitialInterval: time.Second, MaximumInterval: 5 * time.Second, MaximumAttempts: 15}
 
 // scanPlan is the input of both workflows.
 type scanPlan struct {
@@ -77,14 +77,26 @@ func runScan(ctx workflow.Context, plan scanPlan) error {
 }
 
 func runPage(ctx workflow.Context, plan scanPlan) error {
-	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
-		TaskQueue: plan.Queue, HeartbeatTimeout: plan.Timeout, StartToCloseTimeout: longestChunk,
-		RetryPolicy: &retries, WaitForCancellation: true,
-	})
-	scan := *workflow.GetInfo(ctx).ParentWorkflowExecution
 	return runAll(ctx, plan.chunks(), pageChunks, func(ctx workflow.Context, chunk int) workflow.Future {
-		return workflow.ExecuteActivity(ctx, chunkActivity, assignment{decant.Task{Job: plan.Job, Collection: plan.Collection, Chunk: chunk}, scan})
+		future, result := workflow.NewFuture(ctx)
+		workflow.Go(ctx, func(ctx workflow.Context) { result.SetError(runChunk(ctx, plan, chunk)) })
+		return future
 	})
+}
+
+// runChunk asks for the retries apart from the first attempt, so that they go ahead of the chunks that wait.
+func runChunk(ctx workflow.Context, plan scanPlan, chunk int) error {
+	a := assignment{decant.Task{Job: plan.Job, Collection: plan.Collection, Chunk: chunk}, *workflow.GetInfo(ctx).ParentWorkflowExecution}
+	try := func(attempts int32, priority temporal.Priority) error {
+		return workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+			TaskQueue: plan.Queue, HeartbeatTimeout: plan.Timeout, StartToCloseTimeout: longestChunk, WaitForCancellation: true,
+			RetryPolicy: &temporal.RetryPolicy{MaximumInterval: longestPause, MaximumAttempts: attempts}, Priority: priority,
+		}), chunkActivity, a).Get(ctx, nil)
+	}
+	if err := try(1, temporal.Priority{}); ctx.Err() != nil || !retryable(err) {
+		return err
+	}
+	return try(maxAttempts-1, temporal.Priority{PriorityKey: 1})
 }
 
 // runAll starts the items, limit at a time, until one fails, and waits for all that it started. A failure cancels

@@ -26,6 +26,8 @@ const (
 	// chunksPerReader evens out the readers' shares.
 	chunksPerReader = 4
 	idsPerChunk     = 64
+	// largestChunk leaves a share of a huge collection to readers that join later.
+	largestChunk = 8 << 30
 	// boundsBytes limits the documents that the server reads to pick bounds.
 	boundsBytes = 256 << 20
 	// nearRoundTrip is the longest wait for a reply that one reader does not feel.
@@ -49,7 +51,7 @@ func (s *Source) split(ctx context.Context, selection source.Selection, readers 
 	if s.suitsNaturalOrder(ctx, collection, size, readers) {
 		return []source.Chunk{source.Chunk(document.New(document.Field{Name: naturalField, Value: document.NewBool(true)}))}, nil
 	}
-	wanted := min(int64(readers*chunksPerReader), max(size.documents/s.sizes.chunkDocuments, size.bytes/s.sizes.chunkBytes))
+	wanted := s.sizes.chunks(size, readers)
 	samples := min(wanted*idsPerChunk, size.randomLimit(), size.fitting(boundsBytes))
 	if wanted < 2 || samples < 1 || !collection.ordered {
 		return []source.Chunk{nil}, nil
@@ -61,6 +63,12 @@ func (s *Source) split(ctx context.Context, selection source.Selection, readers 
 		return nil, err
 	}
 	return ranges(ids, int(wanted)), nil
+}
+
+// chunks returns how many ranges to aim for.
+func (s splitSizes) chunks(size extent, readers int) int64 {
+	worthwhile := max(size.documents/s.chunkDocuments, size.bytes/s.chunkBytes)
+	return max(min(int64(readers*chunksPerReader), worthwhile), size.bytes/largestChunk)
 }
 
 // ranges picks evenly spaced bounds among sorted, distinct ids.
