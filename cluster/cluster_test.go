@@ -41,14 +41,13 @@ func TestOneWorkerKilledAndOnePaused(t *testing.T) {
 
 	killed.Kill(t)
 	f.pauseBetweenCommits(paused)
-	f.await("both chunks to be offered again", func() bool { return f.countEvents(enums.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED) >= 4+2 })
+	f.await("both chunks to be offered again", func() bool { return countEvents(f.events(), enums.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED) >= 4+2 })
 	survivor := f.worker()
 	survivor.AwaitLog(t, killedChunk+" done")
 	survivor.AwaitLog(t, pausedChunk+" done")
 	link.Heal()
 	paused.Signal(t, syscall.SIGCONT)
 	paused.AwaitLog(t, pausedChunk+" ended early")
-	t.Log(killedChunk, pausedChunk, survivor.Log())
 
 	result := reportOf[report.Sync](sync, 0)
 	require.EqualValues(t, documents, result.Collections[0].Documents)
@@ -104,12 +103,10 @@ func TestHistoryHoldsNoSecret(t *testing.T) {
 
 	f.await("a scan and a page of each run", func() bool { return len(f.executions()) == 6 })
 	var stored bytes.Buffer
-	for _, e := range f.executions() {
-		for _, event := range e.events {
-			data, err := proto.Marshal(event)
-			require.NoError(t, err)
-			stored.Write(data)
-		}
+	for _, event := range f.events() {
+		data, err := proto.Marshal(event)
+		require.NoError(t, err)
+		stored.Write(data)
 	}
 	for _, expected := range []string{`"collection":"orders"`, "address is not valid"} {
 		require.Contains(t, stored.String(), expected, "the search must see payloads and failures")

@@ -151,7 +151,6 @@ func (f *fixture) requireMirror(documents int) {
 
 // execution is a workflow of the fixture's runs.
 type execution struct {
-	id     string
 	open   bool
 	events []*history.HistoryEvent
 }
@@ -160,8 +159,8 @@ func (f *fixture) executions() (found []execution) {
 	list, err := f.temporal.ListWorkflow(f.Context(), &workflowservice.ListWorkflowExecutionsRequest{Query: "TaskQueue STARTS_WITH 'decant-run-'"})
 	require.NoError(f, err)
 	for _, info := range list.GetExecutions() {
-		e := execution{id: info.GetExecution().GetWorkflowId(), open: info.GetCloseTime() == nil}
-		e.events = f.history(e.id, info.GetExecution().GetRunId())
+		e := execution{open: info.GetCloseTime() == nil}
+		e.events = f.history(info.GetExecution().GetWorkflowId(), info.GetExecution().GetRunId())
 		if strings.Contains(fmt.Sprint(e.events[0]), f.queue) {
 			found = append(found, e)
 		}
@@ -178,12 +177,18 @@ func (f *fixture) history(id, runID string) (events []*history.HistoryEvent) {
 	return events
 }
 
-func (f *fixture) countEvents(kind enums.EventType) (n int) {
+// events returns those of all the fixture's runs.
+func (f *fixture) events() (all []*history.HistoryEvent) {
 	for _, e := range f.executions() {
-		for _, event := range e.events {
-			if event.GetEventType() == kind {
-				n++
-			}
+		all = append(all, e.events...)
+	}
+	return all
+}
+
+func countEvents(events []*history.HistoryEvent, kind enums.EventType) (n int) {
+	for _, event := range events {
+		if event.GetEventType() == kind {
+			n++
 		}
 	}
 	return n

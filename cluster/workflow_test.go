@@ -7,8 +7,10 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/worker"
@@ -22,6 +24,52 @@ import (
 	"github.com/decant/decant/source/firestore"
 )
 
+// scan starts a scan whose pages and chunks are done by the given functions, so many chunks at a time.
+func (f *fixture) scan(chunks int, page func(workflow.Context, scanPlan) error, readers int, chunk func(context.Context, assignment) error) client.WorkflowRun {
+	host := worker.New(f.temporal, f.queue, worker.Options{DeadlockDetectionTimeout: DefaultTimeout, MaxConcurrentActivityExecutionSize: readers})
+	host.RegisterWorkflowWithOptions(runScan, workflow.RegisterOptions{Name: scanWorkflow})
+	host.RegisterWorkflowWithOptions(page, workflow.RegisterOptions{Name: pageWorkflow})
+	host.RegisterActivityWithOptions(chunk, activity.RegisterOptions{Name: chunkActivity})
+	require.NoError(f, host.Start())
+	f.Cleanup(host.Stop)
+
+	all := make([]int, chunks)
+	for i := range all {
+		all[i] = i
+	}
+	plan := scanPlan{Job: "copy-ABCDEFGHIJKL", Collection: "orders", Queue: f.queue, Timeout: time.Hour}.with(all)
+	scan, err := f.temporal.ExecuteWorkflow(f.Context(), client.StartWorkflowOptions{TaskQueue: f.queue}, scanWorkflow, plan)
+	require.NoError(f, err)
+	return scan
+}
+
+func TestARetryGoesAheadOfTheChunksThatWait(t *testing.T) {
+	t.Parallel()
+	const chunks = pageChunks
+	f := newFixture(t, "", testserver.SQL{})
+	begun, results := make(chan assignment, chunks+1), make(chan error)
+	defer close(results)
+	scan := f.scan(chunks, runPage, 1, func(_ context.Context, a assignment) error {
+		begun <- a
+		return <-results
+	})
+	failed := <-begun
+	results <- toFailure(fault.ErrTransient, "cut")
+	page := "" // the scan's only child
+	for _, event := range f.history(scan.GetID(), "") {
+		page += event.GetStartChildWorkflowExecutionInitiatedEventAttributes().GetWorkflowId()
+	}
+	f.await("the retry", func() bool {
+		return countEvents(f.history(page, ""), enums.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED) > chunks
+	})
+	before := 0
+	for ; <-begun != failed; before++ {
+		results <- nil
+	}
+	t.Log(before)
+	require.Less(t, before, chunks/2)
+}
+
 // Only the first page has its activities run: the others would take minutes, for histories just like its own.
 func TestHistoryStaysSmallAt100000Chunks(t *testing.T) {
 	t.Parallel()
@@ -29,9 +77,7 @@ func TestHistoryStaysSmallAt100000Chunks(t *testing.T) {
 	f := newFixture(t, "", testserver.SQL{})
 	var paged, done atomic.Int64
 	var firstPage atomic.Value
-	host := worker.New(f.temporal, f.queue, worker.Options{DeadlockDetectionTimeout: DefaultTimeout})
-	host.RegisterWorkflowWithOptions(runScan, workflow.RegisterOptions{Name: scanWorkflow})
-	host.RegisterWorkflowWithOptions(func(ctx workflow.Context, plan scanPlan) error {
+	scan := f.scan(chunks, func(ctx workflow.Context, plan scanPlan) error {
 		if !workflow.IsReplaying(ctx) {
 			paged.Add(int64(len(plan.chunks())))
 		}
@@ -40,18 +86,7 @@ func TestHistoryStaysSmallAt100000Chunks(t *testing.T) {
 		}
 		firstPage.Store(workflow.GetInfo(ctx).WorkflowExecution.ID)
 		return runPage(ctx, plan)
-	}, workflow.RegisterOptions{Name: pageWorkflow})
-	host.RegisterActivityWithOptions(func(context.Context, assignment) error { done.Add(1); return nil }, activity.RegisterOptions{Name: chunkActivity})
-	require.NoError(t, host.Start())
-	defer host.Stop()
-
-	all := make([]int, chunks)
-	for i := range all {
-		all[i] = i
-	}
-	plan := scanPlan{Job: "copy-ABCDEFGHIJKL", Collection: "orders", Queue: f.queue, Timeout: DefaultTimeout}.with(all)
-	scan, err := f.temporal.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{TaskQueue: f.queue}, scanWorkflow, plan)
-	require.NoError(t, err)
+	}, 0, func(context.Context, assignment) error { done.Add(1); return nil })
 	require.NoError(t, scan.Get(t.Context(), nil))
 	require.GreaterOrEqual(t, paged.Load(), int64(chunks))
 	require.GreaterOrEqual(t, done.Load(), int64(pageChunks))

@@ -49,7 +49,7 @@ func (s *Source) Absorb(data []byte) error {
 	defer s.mu.Unlock()
 	ours, theirs := s.note.Job, learned.Note.Job
 	maps.Copy(s.note.Known, learned.Note.Known)
-	s.round.grew, ours.Mixed, ours.Delivered = s.round.grew || learned.Grew, ours.Mixed || theirs.Mixed, true
+	s.round.grew, ours.Mixed = s.round.grew || learned.Grew, ours.Mixed || theirs.Mixed
 	ours.Outside = addCounts(ours.Outside, theirs.Outside)
 	for collection, counts := range theirs.OtherParents {
 		put(&ours.OtherParents, collection, addCounts(ours.OtherParents[collection], counts))
@@ -76,6 +76,7 @@ func (s *Source) Reserve(ctx context.Context, want int64) (int64, error) {
 // Settle implements Budget. What was used counts among Reads.
 func (s *Source) Settle(ctx context.Context, granted, used int64) error {
 	s.reads.Add(used)
+	s.locked(func() { s.note.Job.Delivered = true })
 	return s.options.Budget.Settle(ctx, granted, used)
 }
 
