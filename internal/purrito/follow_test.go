@@ -14,16 +14,17 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
 
 	"github.com/decant/decant/internal/testserver"
 )
 
 const idsOnly = "pets:\n  Cat:\n    :columns:\n    - id:\n      :source: _id\n      :type: TEXT\n    :meta:\n      :table: cat\n"
 
-func commandLine(t *testing.T, mongo, database, postgres string) []string {
+func commandLine(t *testing.T, server, database, postgres string) []string {
 	file := filepath.Join(t.TempDir(), "collections.yml")
 	check(t, os.WriteFile(file, []byte(idsOnly), 0o600))
-	return []string{"purrito", "-cf", file, "-pg", postgres, "-mdb", mongo, "-n", database}
+	return []string{"purrito", "-cf", file, "-pg", postgres, "-mdb", server, "-n", database}
 }
 
 func follow(t *testing.T, args ...string) {
@@ -80,7 +81,7 @@ func TestStartTimeOlderThanTheOplogReconciles(t *testing.T) {
 	await(t, db, catIDs, "kept new")
 }
 
-func TestFollowingOutlastsAnOutageOfPostgreSQL(t *testing.T) {
+func TestFollowingOutlastsCutConnections(t *testing.T) {
 	t.Parallel()
 	from, address := testserver.SharedMongo(t).Database(t)
 	server := testserver.SharedPostgres(t)
@@ -91,10 +92,25 @@ func TestFollowingOutlastsAnOutageOfPostgreSQL(t *testing.T) {
 	await(t, db, "SELECT count(*) FROM purr_transfer_stats", "1")
 
 	proxy.Cut(t)
-	_, err = from.Collection("Cat").InsertOne(t.Context(), bson.M{"_id": "b"})
+	checkChangeAndEdit(t, from, db)
+}
+
+func TestEverythingWorksThroughAPooler(t *testing.T) {
+	t.Parallel()
+	from, address := testserver.SharedMongo(t).Database(t)
+	server := testserver.SharedPostgres(t)
+	db, pooler := server.Database(t), server.StartPgBouncer(t, "transaction")
+	check(t, from.CreateCollection(t.Context(), "Cat"))
+	follow(t, append(commandLine(t, address, from.Name(), testserver.Via(t, db.Address, pooler.Addr)), "-t")...)
+	await(t, db, "SELECT count(*) FROM purr_transfer_stats", "1")
+	checkChangeAndEdit(t, from, db)
+}
+
+// checkChangeAndEdit checks that a run which is following takes a new document and an edit of its map.
+func checkChangeAndEdit(t *testing.T, from *mongo.Database, db testserver.SQL) {
+	_, err := from.Collection("Cat").InsertOne(t.Context(), bson.M{"_id": "b", "name": "Kit"})
 	check(t, err)
-	await(t, db, catIDs, "a b")
 	await(t, db, "SELECT obj_id FROM purr_oplog", "b")
 	db.Exec(t, `UPDATE purr_collection_map SET types = types || '{"name": "TEXT"}'::jsonb`)
-	await(t, db, "SELECT count(*) FROM cat WHERE name IS NULL", "2")
+	await(t, db, "SELECT name FROM cat WHERE id = 'b'", "Kit")
 }
