@@ -2,6 +2,7 @@
 package yamlfile
 
 import (
+	"bytes"
 	"maps"
 	"reflect"
 	"slices"
@@ -20,6 +21,9 @@ func Read(file string, out any) ([]byte, error) {
 	data, err := mapping.ReadFile(file)
 	if err != nil {
 		return nil, err
+	}
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil, fault.Usage("%s is empty; check its name", file)
 	}
 	root, err := mapping.ParseYAML(file, data)
 	if err != nil {
