@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,8 +11,10 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/decant/decant"
 	"github.com/decant/decant/internal/testserver"
 	"github.com/decant/decant/report"
+	"github.com/decant/decant/target"
 )
 
 func TestKillAtRandomMoments(t *testing.T) {
@@ -57,6 +60,40 @@ func (m mirror) syncKilled(source string, span time.Duration, total int) (kills 
 		m.t.Fatalf("with %d of %d documents stored, the last run read %d", stored, total, last.Documents)
 	}
 	return kills, midway
+}
+
+// TestCrashAtEveryCommit has documents that overturn what the first ones suggest, so that the crashes also fall
+// around the changes of schema and into the second filling.
+func TestCrashAtEveryCommit(t *testing.T) {
+	t.Parallel()
+	documents := append(filler(t), generate(t, 900, func(i int) string {
+		return fmt.Sprintf([]string{
+			`{"_id": %d, "zip": 501, "SKU": 1, "price": 1, "o": {"17": 1, "18": 1}, "g": {"type": "Point", "coordinates": [1, 2]}}`,
+			`{"_id": %d, "zip": "00501", "sku": 2, "price": 0.5, "o": {"a": 1, "b": 1, "c": 1}, "g": {"name": "x"}}`,
+		}[min(i/300, 1)], i)
+	})...)
+	path, options := dumpFile(t, "c", documents), decant.Options{BatchBytes: 60_000}
+	eachTarget(t, func(t *testing.T, unbroken mirror) {
+		must(t, syncFile(t, path, unbroken.target(), options))
+		unbroken.holds("c", documents)
+		unbroken.want(`SELECT DISTINCT zip, sku, o_a, g_name FROM c WHERE sku = 2`, "00501|2|1|x")
+		want := unbroken.snapshot()
+		for n := int64(1); ; n++ {
+			m := unbroken.another(t)
+			to := &paused{Target: m.target(), always: true, before: crashAfter(n - 1)}
+			if err := syncFile(t, path, to, options); !errors.Is(err, errCrash) {
+				must(t, err)
+				return
+			}
+			must(t, syncFile(t, path, m.target(), options))
+			equal(t, fmt.Sprint("tables after a crash at commit ", n), m.snapshot(), want)
+		}
+	})
+}
+
+func syncFile(t tb, path string, to target.Target, options decant.Options) error {
+	_, err := decant.Sync(t.Context(), openFile(t, path), to, options)
+	return err
 }
 
 func TestKillWhileReconciling(t *testing.T) {
