@@ -120,5 +120,5 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
-      - {path: '^(cmd|bench|examples|internal/testserver/stopwatch)/|_test\.go$', linters: [forbidigo]}
+      - {path: '(^|/)(cmd|bench|examples|internal/testserver/stopwatch)/|_test\.go$', linters: [forbidigo]}
       - {path: '_test\.go$', linters: [funlen]}
