@@ -33,6 +33,7 @@ type Event struct {
 // EventKind says what happened.
 type EventKind int
 
+// The kinds of event.
 const (
 	// Begun and Ended frame a phase of one collection, or the phase Follow of the whole run.
 	Begun EventKind = iota

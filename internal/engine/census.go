@@ -17,7 +17,8 @@ type hashes []byte
 func (h hashes) with(hash uint64) hashes { return binary.BigEndian.AppendUint64(h, hash) }
 
 func (h hashes) all(yield func(uint64) bool) {
-	for ; len(h) >= 8 && yield(binary.BigEndian.Uint64(h)); h = h[8:] { //nolint:revive // the condition does the work
+	for len(h) >= 8 && yield(binary.BigEndian.Uint64(h)) {
+		h = h[8:]
 	}
 }
 

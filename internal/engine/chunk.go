@@ -43,6 +43,9 @@ func (c *checkpoint) mergeInto(whole *shape.Shape, key []string) {
 func (sc *scan) readChunk(ctx context.Context, c *cell[checkpoint]) error {
 	failed := false
 	err := sc.retry(ctx, func(progressed func()) error {
+		if failed && !sc.durable && sc.Phase == report.Copy { // no fence keeps a batch from being appended twice
+			return source.ErrCursorLost
+		}
 		if failed && sc.durable { // the last commit may have happened after all
 			if err := c.load(ctx, sc.store); err != nil {
 				return err

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/decant/decant/document"
 	"github.com/decant/decant/document/shape"
@@ -45,7 +44,17 @@ func (s *syncer) fillAll(ctx context.Context) error {
 			return err
 		}
 	}
-	return s.eachUnit(ctx, owed, s.fill)
+	s.unsaved = nil
+	small, large := filter(owed, func(u *unit) bool { return u.small }), filter(owed, func(u *unit) bool { return !u.small })
+	for _, units := range [][]*unit{small, large} {
+		if err := s.eachUnit(ctx, units, s.fill); err != nil {
+			return err
+		}
+		if err := s.saveRecords(ctx, 1); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // eachUnit works on units in parallel. A limit that one reaches lets the others end by themselves.
@@ -183,7 +192,10 @@ func (s *syncer) begin(ctx context.Context, u *unit) (*scan, error) {
 			sc.Stored = root.Rows
 		}
 	}
-	rec.Plan, u.blank = &sc.plan, false
+	if u.blank = false; !sc.durable {
+		return sc, nil
+	}
+	rec.Plan = &sc.plan
 	return sc, sc.save(ctx, u.record)
 }
 
@@ -211,59 +223,4 @@ func (s *syncer) closeCopy(ctx context.Context, u *unit) error {
 	u.record.value.Filled = true
 	_, err = s.commit(ctx, target.Batch{}, u.record)
 	return err
-}
-
-// finish does what follows the last chunk, and marks the unit clean.
-func (s *syncer) finish(ctx context.Context, sc *scan) error {
-	u, rec := sc.unit, &sc.unit.record.value
-	contested, err := sc.arbitrate(ctx)
-	if err != nil {
-		return err
-	}
-	step := target.Step{Kind: target.Settle, Whole: sc.whole()}
-	if sc.Phase == report.Reconcile {
-		step = target.Step{Kind: target.EndReconcile}
-		if err := sc.sweep(ctx); errors.Is(err, errReplaced) {
-			return cmp.Or(s.dropPlan(ctx, u), err)
-		} else if err != nil {
-			return err
-		}
-	}
-	if err := u.stored.Advance(ctx, step); err != nil {
-		return fmt.Errorf("finish the tables of %s: %w", u.name, err)
-	}
-	again, err := s.mustScanAgain(ctx, sc)
-	if err != nil {
-		return err
-	}
-	rec.Filled, rec.Dirty, rec.Plan, rec.LastRead = true, again, nil, time.Now().UTC()
-	batch := target.Batch{Forget: []string{sc.prefix(), contestedPrefix + u.id}, State: contestedEntries(u, contested)}
-	if _, err := s.commit(ctx, batch, u.record); err != nil {
-		return err
-	}
-	if sc.Phase == report.Copy { // what arbitrate took back was never part of the copy
-		for _, counts := range s.tally(u).result.Tables {
-			counts.Written, counts.Deleted = counts.Written-counts.Deleted, 0
-		}
-	}
-	s.observe(report.Event{Kind: report.Ended, Phase: sc.Phase, Collection: u.name})
-	return nil
-}
-
-// mustScanAgain reports whether a scan that reached its end may still have left rows wrong.
-func (s *syncer) mustScanAgain(ctx context.Context, sc *scan) (bool, error) {
-	t := s.tally(sc.unit)
-	switch {
-	case s.DryRun:
-		return false, nil
-	case sc.Phase == report.Copy && !sc.unit.outdated:
-		return false, nil
-	case sc.Phase == report.Copy: // it may have lost a table between two runs, or kept rows in an adopted one
-		description, err := sc.unit.describe(ctx, target.Outline)
-		return description.Stale, err
-	case t.result.Conflicts > 0 && !t.repeated && !s.metered():
-		t.repeated = true // the rows that held those documents' keys may have changed or gone since
-		return true, nil
-	}
-	return false, nil
 }

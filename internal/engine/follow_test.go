@@ -29,7 +29,7 @@ func (m *mirror) awaitConsistent() {
 }
 
 func TestFollowAppliesEveryKindOfChange(t *testing.T) {
-	eachPair(t, func(p *pair) {
+	eachDialect(t, func(p *pair) {
 		p.insert("c", numbered(3)...)
 		stop := p.follow(options{})
 		require.True(p, p.status().Stream.Following)
@@ -91,7 +91,7 @@ func TestFollowReadsViewsOnATimer(t *testing.T) {
 }
 
 func TestChildRowsFollowAShrinkingArray(t *testing.T) {
-	eachPair(t, func(p *pair) {
+	eachDialect(t, func(p *pair) {
 		p.insert("c", `{"_id": 1, "lines": [{"n": 1, "t": [1]}, {"n": 2}, {"n": 3, "t": [3]}]}`)
 		p.follow(options{})
 		p.set("c", "1", `{"lines": [{"n": 3, "t": [3]}]}`)

@@ -45,7 +45,7 @@ func TestADocumentThatStopsMatchingLeaves(t *testing.T) {
 }
 
 func TestAChangedMappingIsAppliedInPlace(t *testing.T) {
-	eachPair(t, func(p *pair) {
+	eachDialect(t, func(p *pair) {
 		p.insert("c", `{"_id": 1, "v": 1, "w": "a", "t": [5]}`, `{"_id": 2, "v": 2, "w": "b"}`)
 		p.insert("left_out", numbered(1)...)
 		require.Equal(p, []string{"left_out"}, p.sync(options{Mapping: p.mapping(`{c: {columns: {v: bigint}}}`)}).Unmapped)
@@ -121,7 +121,7 @@ func TestNoMaskedValueAppearsAnywhere(t *testing.T) {
 	const collections = `{c: {deletes: mark, new_fields: add, where: 'v == 1 || int(email) > 0',
   mask: {email: hash, odd: redact, pin: drop, rooms.*.code: hash, blob.card: partial, byUser.*.token: redact%s},
   columns: {blob: json, misfit: {from: email, type: bigint}, loud: {expr: 'upper(email)', type: text}}}}`
-	eachPair(t, func(p *pair) {
+	eachDialect(t, func(p *pair) {
 		var output strings.Builder
 		keep := func(v any, err error) {
 			text, marshalErr := json.Marshal(v)

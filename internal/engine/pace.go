@@ -3,6 +3,8 @@ package engine
 import (
 	"runtime"
 	"time"
+
+	"github.com/decant/decant/report"
 )
 
 const (
@@ -33,13 +35,17 @@ func (r *run) pace() {
 	default:
 		r.Readers = min(max(runtime.GOMAXPROCS(0), 2), maxReaders)
 	}
-	r.BatchBytes, r.readers = r.batchBytesFor(1), make(chan struct{}, r.Readers)
+	r.BatchBytes, r.readers = r.batchBytesFor(1, report.Follow), make(chan struct{}, r.Readers)
 }
 
 // batchBytesFor returns the size of a batch when there are so many chunks to read.
-func (r *run) batchBytesFor(chunks int) int {
+func (r *run) batchBytesFor(chunks int, phase report.Phase) int {
 	if r.askedBatchBytes > 0 {
 		return r.askedBatchBytes
 	}
-	return min(max(readBudget/max(min(chunks, r.Readers), 1), minBatchBytes), maxBatchBytes)
+	share := readBudget / max(min(chunks, r.Readers), 1)
+	if phase == report.Reconcile || phase == report.Compare {
+		share /= 2 // the stored rows are held as well
+	}
+	return min(max(share, minBatchBytes), maxBatchBytes)
 }

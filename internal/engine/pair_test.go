@@ -21,6 +21,7 @@ import (
 	"github.com/decant/decant/source"
 	"github.com/decant/decant/source/mongodb"
 	"github.com/decant/decant/target"
+	"github.com/decant/decant/target/mysql"
 	"github.com/decant/decant/target/postgres"
 	"github.com/decant/decant/target/sqlite"
 )
@@ -51,10 +52,13 @@ func newPair(t *testing.T, server *testserver.Mongo, db testserver.SQL) *pair {
 }
 
 func targetAt(dialect testserver.Dialect, address string) target.Target {
-	if dialect == testserver.SQLite {
+	switch dialect {
+	case testserver.SQLite:
 		return sqlite.New(address)
+	case testserver.PostgreSQL:
+		return postgres.New(address, "")
 	}
-	return postgres.New(address, "")
+	return mysql.New(address, "")
 }
 
 func openMongo(t *testing.T, url string) *mongodb.Source {
@@ -69,6 +73,12 @@ func openMongo(t *testing.T, url string) *mongodb.Source {
 func eachPair(t *testing.T, test func(p *pair)) {
 	t.Helper()
 	testserver.EachSQL(t, func(t *testing.T, db testserver.SQL) { test(newPair(t, testserver.SharedMongo(t), db)) })
+}
+
+// eachDialect is eachPair with MySQL and MariaDB as well.
+func eachDialect(t *testing.T, test func(p *pair)) {
+	t.Helper()
+	testserver.EachOf(t, testserver.AllSQLTargets, func(t *testing.T, db testserver.SQL) { test(newPair(t, testserver.SharedMongo(t), db)) })
 }
 
 func postgresPair(t *testing.T, server *testserver.Mongo) *pair {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/decant/decant/document"
+	"github.com/decant/decant/document/shape"
 	"github.com/decant/decant/report"
 	"github.com/decant/decant/source"
 	"github.com/decant/decant/target"
@@ -135,10 +136,7 @@ func (v *verifier) mendByScan(ctx context.Context, u *unit, c *report.Comparison
 	if differences(*c) == 0 {
 		return nil
 	}
-	alone := newRun(v.source, v.store, v.Options)
-	alone.state, alone.listedAt, alone.Readers, alone.Observe = v.state, v.listedAt, 1, nil
-	alone.pace()
-	if err := v.store.Isolate(ctx, func(ctx context.Context) error { return alone.reconcileOnce(ctx, u) }); err != nil {
+	if err := v.store.Isolate(ctx, func(ctx context.Context) error { return v.reconcileOnce(ctx, u) }); err != nil {
 		return err
 	}
 	sc, _, err := v.compareAll(ctx, u)
@@ -150,14 +148,23 @@ func (v *verifier) mendByScan(ctx context.Context, u *unit, c *report.Comparison
 	return sc.eachSuspect(func(target.Difference) error { c.Repaired = max(c.Repaired-1, 0); return nil })
 }
 
-// reconcileOnce reconciles a unit and leaves nothing of it in the state.
+// reconcileOnce reconciles a unit in one goroutine, as Store.Isolate needs, and leaves nothing of it in the state.
 func (r *run) reconcileOnce(ctx context.Context, u *unit) error {
-	sc, err := r.plan(ctx, u, report.Reconcile, false)
+	sc := r.newScan(u, plan{Phase: report.Reconcile, Chunks: 1}, false)
 	defer sc.close()
-	if err != nil {
+	if err := sc.loadContested(ctx); err != nil {
 		return err
 	}
-	if err := sc.read(ctx); err != nil {
+	sc.chunks = []*cell[checkpoint]{{}}
+	a := attempt{scan: sc, checkpoint: sc.chunks[0], seen: new(shape.Shape)}
+	_, err := r.browse(ctx, u, sc.BatchBytes, func(batch source.Batch) error {
+		p, err := a.pack(ctx, batch)
+		if err != nil {
+			return err
+		}
+		return a.store(ctx, p)
+	})
+	if err != nil {
 		return err
 	}
 	if _, err := sc.arbitrate(ctx); err != nil {

@@ -193,6 +193,26 @@ func TestEveryCommitMayFail(t *testing.T) {
 	}
 }
 
+func TestSmallCopiesSurviveEveryFailedCommit(t *testing.T) {
+	p := newPair(t, testserver.SharedMongo(t), testserver.NewSQLite(t))
+	p.insert("a", numbered(3)...)
+	p.insert("b", numbered(2)...)
+	for n := range 6 {
+		for _, hook := range []commitHook{crashAfter(n, anyBatch), loseAnswer(n)} {
+			p.sql = testserver.NewSQLite(t)
+			p.to = targetAt(p.sql.Dialect, p.sql.Address)
+			if _, err := p.through(hook).trySync(options{}); err != nil {
+				require.ErrorIs(t, err, errCrash)
+				p.sync(options{})
+			}
+			p.expectMirrored("a")
+			p.expectMirrored("b")
+			require.Zero(t, p.status().Collections[0].Rejects)
+			require.True(t, p.status().Complete)
+		}
+	}
+}
+
 // loseAnswer makes the nth commit happen, and reports that it failed.
 func loseAnswer(n int) commitHook {
 	var count atomic.Int64

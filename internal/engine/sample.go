@@ -15,9 +15,10 @@ import (
 
 const (
 	// syncSample is enough for a first guess at the tables; the copy sees the rest.
-	syncSample  = 1000
-	everything  = math.MaxInt
-	sampleBytes = 512 << 10
+	syncSample     = 1000
+	estimateSample = 20
+	everything     = math.MaxInt
+	sampleBytes    = 512 << 10
 )
 
 var errEnough = errors.New("enough has been read")
@@ -37,12 +38,14 @@ func (r *run) look(ctx context.Context, u *unit, limit int, visit func(document.
 	seen := 0
 	if sampler, ok := r.source.(source.Sampler); ok && limit != everything {
 		var visitErr error
+		bytes := 0
 		sample, err := sampler.Sample(ctx, u.selection(), limit, func(d document.Document) {
-			if seen++; visitErr == nil {
+			if seen, bytes = seen+1, bytes+len(d); visitErr == nil {
 				visitErr = visit(d)
 			}
 		})
 		u.size = sample.Size
+		u.small = seen < limit && u.size == int64(seen) && u.mapping.Query == nil && bytes < min(r.BatchBytes, minBatchBytes)
 		return false, errors.Join(err, visitErr)
 	}
 	return r.browse(ctx, u, min(sampleBytes, r.BatchBytes), func(batch source.Batch) error {
@@ -76,12 +79,12 @@ func (r *run) takeSample(ctx context.Context, u *unit, limit int) (whole bool, e
 	return whole, nil
 }
 
-// estimate fills u.size, where the source can tell it cheaply.
+// estimate fills u.size and u.small, where the source can tell it cheaply.
 func (r *run) estimate(ctx context.Context, u *unit) error {
-	if _, ok := r.source.(source.Sampler); !ok || r.metered() || u.size != 0 || r.Observe == nil {
+	if _, ok := r.source.(source.Sampler); !ok || r.metered() || u.size != 0 || u.small {
 		return nil
 	}
-	_, err := r.look(ctx, u, 1, func(document.Document) error { return nil })
+	_, err := r.look(ctx, u, estimateSample, func(document.Document) error { return nil })
 	return err
 }
 

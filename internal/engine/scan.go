@@ -55,7 +55,7 @@ type scan struct {
 }
 
 func (r *run) newScan(u *unit, p plan, durable bool) *scan {
-	return &scan{run: r, plan: p, unit: u, durable: durable, BatchBytes: r.batchBytesFor(p.Chunks + r.scanning - 1)}
+	return &scan{run: r, plan: p, unit: u, durable: durable, BatchBytes: r.batchBytesFor(p.Chunks+r.scanning-1, p.Phase)}
 }
 
 // plan splits a unit into chunks.
@@ -64,7 +64,8 @@ func (r *run) plan(ctx context.Context, u *unit, phase report.Phase, durable boo
 		return nil, err
 	}
 	chunks := []source.Chunk{nil}
-	if splitter, ok := r.source.(source.Splitter); ok {
+	durable = durable && (!u.small || r.Schedule != nil)
+	if splitter, ok := r.source.(source.Splitter); ok && !u.small {
 		var err error
 		if chunks, err = splitter.Split(ctx, u.selection(), r.Readers); err != nil {
 			return nil, err

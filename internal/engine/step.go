@@ -56,7 +56,9 @@ func (f *follower) fetch(ctx context.Context, st *step, overflow func() error) e
 }
 
 func (f *follower) raiseFloor(to source.Position) {
-	for old := f.floor.Load(); old < uint64(to) && !f.floor.CompareAndSwap(old, uint64(to)); old = f.floor.Load() { //nolint:revive // the condition does the work
+	old := f.floor.Load()
+	for old < uint64(to) && !f.floor.CompareAndSwap(old, uint64(to)) {
+		old = f.floor.Load()
 	}
 }
 

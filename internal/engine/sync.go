@@ -83,6 +83,8 @@ type syncer struct {
 	opened, announced bool
 	// milestones counts finished scans and commits of the stream. The run's mutex guards it.
 	milestones int
+	// unsaved holds the records of finished small copies. The run's mutex guards it.
+	unsaved []saver
 }
 
 // errRelist ends a round because the catalog changed, or a unit needs a scan.

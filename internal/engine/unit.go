@@ -36,6 +36,8 @@ type unit struct {
 	// sample describes some of the documents, and size estimates them all.
 	sample *shape.Shape
 	size   int64
+	// small says that a sample held all of it, within one batch. Its scan needs neither chunks nor checkpoints.
+	small bool
 	// blank says that the target has never held a row of it.
 	blank bool
 	// outdated says that the target's Description.Stale was set at the start of the round, or may have been since.

@@ -53,7 +53,7 @@ func TestVerifyFindsAndRepairsEveryKindOfDifference(t *testing.T) {
 		m.expect(`SELECT count(*), sum(v) FROM c`, "6|0")
 		m.expect(`SELECT count(*), sum(value) FROM c__t`, "12|18")
 	}
-	eachPair(t, func(p *pair) { p.insert("c", documents...); test(p.mirror) })
+	eachDialect(t, func(p *pair) { p.insert("c", documents...); test(p.mirror) })
 	eachFile(t, func(f *filed) { f.write(documents...); test(f.mirror) })
 }
 
@@ -117,7 +117,7 @@ func (p *pair) churn() (stop func()) {
 }
 
 func TestVerifyRaisesNoFalseAlarmWhileWritesGoOn(t *testing.T) {
-	eachPair(t, func(p *pair) {
+	eachDialect(t, func(p *pair) {
 		p.insert("c", numbered(500)...)
 		p.follow(options{})
 		stop := p.churn()
@@ -132,7 +132,7 @@ func TestVerifyRaisesNoFalseAlarmWhileWritesGoOn(t *testing.T) {
 }
 
 func TestAFollowerNeverUndoesASyncByKey(t *testing.T) {
-	eachPair(t, func(p *pair) {
+	eachDialect(t, func(p *pair) {
 		p.insert("c", numbered(2)...)
 		p.sync(options{})
 		p.set("c", "1", `{"v": 1}`)
