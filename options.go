@@ -22,7 +22,8 @@ type Options struct {
 	// Functions may be called by the mapping's expressions.
 	Functions mapping.Functions
 	// Transform sees each document after the filters and before the masks, with its collection's name in the mapping.
-	// It returns the document to store, with the same key, or nil to leave it out. An error ends the run.
+	// It returns the document to store, with the same key, or nil to leave it out. An error ends the run;
+	// where there are masks, its text is only reached by errors.Unwrap.
 	// It must give the same result each time, and be safe for concurrent use. After changing it, set Rescan once.
 	Transform func(collection string, d document.Document) (document.Document, error)
 

@@ -133,15 +133,28 @@ func withFirst(d document.Document, replace func(document.Field) document.Value)
 	return document.New(fields...)
 }
 
+const occurrenceField = "_occurrence"
+
 // rejectRepeat lists the nth document with a key. It wraps the first key field, which keeps it apart from the one stored.
 func rejectRepeat(key document.Key, n int) target.Reject {
 	numbered := withFirst(document.Document(key), func(first document.Field) document.Value {
-		return document.New(first, document.Field{Name: "_occurrence", Value: document.NewInt(int64(n))}).Value()
+		return document.New(first, document.Field{Name: occurrenceField, Value: document.NewInt(int64(n))}).Value()
 	})
 	return target.Reject{
 		Key:   document.Key(numbered),
 		Cause: "an earlier document has the same key, and is the one stored; give each document its own key",
 	}
+}
+
+// repeatedKey undoes the wrapping of rejectRepeat, and leaves any other key as it is.
+func repeatedKey(key document.Key) document.Key {
+	return document.Key(withFirst(document.Document(key), func(first document.Field) document.Value {
+		wrapper := first.Value.Document()
+		if inner := wrapper.Field(first.Name); inner.Type != document.Absent && wrapper.Field(occurrenceField).Type == document.Int64 {
+			return inner
+		}
+		return first.Value
+	}))
 }
 
 // loadContested reads which keys were repeated last time, so that an unchanged source overwrites none of them.

@@ -133,6 +133,30 @@ func TestAFirstCopyOutlastsTheOplog(t *testing.T) {
 	p.expectMirrored("c")
 }
 
+func TestLostHistoryDoesNotRestartAFirstCopy(t *testing.T) {
+	p := postgresPair(t, forgetful(t))
+	p.insert("c", numbered(50)...)
+	o := options{BatchBytes: 100}
+	_, err := p.through(crashAfter(2, hasWrites)).trySync(o)
+	require.ErrorIs(t, err, errCrash)
+	p.remove("c", "0")
+	p.flood(p.now(), func() {})
+
+	_, err = p.through(func(batch target.Batch, commit func() error) error {
+		if !hasWrites(batch) {
+			return commit()
+		}
+		p.await(`SELECT count(*) FROM _decant_state WHERE name LIKE 'mirror/replaced/%'`, "1")
+		return errCrash
+	}).trySync(o)
+	require.ErrorIs(t, err, errCrash)
+
+	result := p.sync(o)
+	require.True(t, result.Collections[0].Resumed)
+	require.True(t, result.Stream.Consistent)
+	p.expectMirrored("c")
+}
+
 func TestABacklogOlderThanTheSnapshotsIsReadLater(t *testing.T) {
 	p := postgresPair(t, forgetful(t))
 	p.insert("accounts", numbered(600)...)

@@ -103,10 +103,14 @@ func (r *run) syncKeysOf(ctx context.Context, u *unit) error {
 		}
 	}
 	keys, t := u.keysFor(r.IDs), r.tally(u)
+	if rec := u.record.value; rec.copying() || rec.Dirty && !rec.Live { // a scan under way may store older versions
+		if _, err := r.commit(ctx, target.Batch{State: []target.Entry{pendingEntry(u, keys)}}); err != nil {
+			return err
+		}
+	}
 	if u.record.value.copying() {
 		r.note("the first copy of %s is unfinished; the sync that ends it will store these documents", u.name)
-		_, err := r.commit(ctx, target.Batch{State: []target.Entry{pendingEntry(u, keys)}})
-		return err
+		return nil
 	}
 	now, err := r.now(ctx)
 	if err != nil {

@@ -161,6 +161,19 @@ func TestNoMaskedValueAppearsAnywhere(t *testing.T) {
 	})
 }
 
+func TestANewMaskReachesTheRowsOfADroppedCollection(t *testing.T) {
+	eachPair(t, func(p *pair) {
+		p.insert("c", `{"_id": 1, "email": "MARKER"}`)
+		p.insert("other", numbered(1)...)
+		p.sync(options{})
+		p.run(`{"drop": "c"}`)
+		notes := p.sync(options{Mapping: p.mapping(`{c: {mask: {email: redact}}}`)}).Notes
+		require.Contains(p, strings.Join(notes, "\n"), "other is no longer in the mapping")
+		p.expect(`SELECT _id FROM c`, "1")
+		require.NotContains(p, p.everything(), "MARKER")
+	})
+}
+
 func TestATransformSeesDocumentsBeforeTheMasks(t *testing.T) {
 	p := postgresPair(t, testserver.SharedMongo(t))
 	p.insert("c", `{"_id": 1, "email": "a@example.com"}`, `{"_id": 2, "email": "robot"}`)
@@ -184,6 +197,12 @@ func TestATransformSeesDocumentsBeforeTheMasks(t *testing.T) {
 	}
 	_, err := p.trySync(o)
 	require.ErrorContains(t, err, "same key")
+
+	leak := errors.New("cannot read a@example.com")
+	o.Transform = func(string, document.Document) (document.Document, error) { return nil, leak }
+	_, err = p.trySync(o)
+	require.ErrorIs(t, err, leak)
+	require.NotContains(t, err.Error()+p.everything(), "a@example.com")
 }
 
 func TestAnInferredMappingGivesTheSameTables(t *testing.T) {

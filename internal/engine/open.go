@@ -35,7 +35,7 @@ func (r *run) admit(ctx context.Context) ([]*unit, error) {
 // prepare has the target make or change the tables of units, by their mappings.
 func (r *run) prepare(ctx context.Context, units []*unit) error {
 	err := each(ctx, r.Readers, units, func(ctx context.Context, u *unit) error {
-		if r.metered() && r.DryRun {
+		if u.absent || r.metered() && r.DryRun {
 			return nil
 		}
 		if err := r.checkMasks(ctx, u); err != nil || r.metered() || u.record.value.Filled && !u.remapped() {
@@ -108,10 +108,11 @@ func (s *syncer) open(ctx context.Context) error {
 		return err
 	}
 	present := filter(units, isPresent)
-	if err := s.prepare(ctx, present); err != nil {
+	// A new mask must also reach the rows of a collection that has gone.
+	if err := s.prepare(ctx, filter(units, func(u *unit) bool { return !u.absent || !u.blank && u.remapped() })); err != nil {
 		return err
 	}
-	s.selection = units
+	s.selection, s.relist = units, false
 	err = each(ctx, s.Readers, present, func(ctx context.Context, u *unit) error {
 		description, err := u.describe(ctx, target.Outline)
 		u.outdated = description.Stale
@@ -127,6 +128,7 @@ func (s *syncer) open(ctx context.Context) error {
 		s.assess(u, &batch)
 	}
 	s.placeStream()
+	s.noteRetired()
 	s.rememberMirror()
 	s.history.value.begin(s.started)
 	cells := []saver{&s.mirror, &s.stream, &s.history}
@@ -140,6 +142,17 @@ func (s *syncer) open(ctx context.Context) error {
 	}
 	s.opened, s.Restart, s.Rescan, s.NewSource, s.From = true, false, false, false, time.Time{}
 	return nil
+}
+
+// noteRetired tells of the units that a new mapping leaves out.
+func (r *run) noteRetired() {
+	for _, records := range r.retired() {
+		for _, c := range records {
+			if was := r.mirror.value.Mapping; was == nil || hasEntry(was, c.value.Mapping.Name) {
+				r.note("%s is no longer in the mapping; its tables stay, but are not kept current", c.value.Mapping.Name)
+			}
+		}
+	}
 }
 
 func (r *run) rememberMirror() {
@@ -163,40 +176,46 @@ func (s *syncer) disown() {
 func (s *syncer) assess(u *unit, batch *target.Batch) {
 	rec, t := &u.record.value, s.tally(u)
 	if u.absent {
-		if !u.blank {
-			rec.Absent, rec.Dirty, rec.Live, rec.Plan = true, true, false, nil
-			s.note("the source has no collection %s now; its rows stay as they are", u.collection.Name)
-		}
+		s.assessAbsent(u)
 		return
 	}
 	if u.blank {
 		u.found(u.outdated)
 	}
-	live := u.collection.Live && s.listedAt != 0
-	remapped := !u.blank && u.remapped()
-	replaced := s.replaced[replacedPrefix+u.id] || rec.Version != u.collection.Version || rec.Live != live || rec.Absent
+	live, remapped := u.collection.Live && s.listedAt != 0, !u.blank && u.remapped()
+	replaced := rec.Version != u.collection.Version || rec.Live != live || rec.Absent
 	newlyOutdated := u.outdated && rec.Filled && (rec.Plan == nil || !rec.Plan.Outdated)
-	if remapped || replaced || newlyOutdated || s.Restart && rec.Plan != nil {
+	void := remapped || replaced || newlyOutdated || s.Restart && rec.Plan != nil
+	switch marked := s.replaced[replacedPrefix+u.id]; {
+	case marked && !void && rec.copying() && rec.Plan != nil: // the copy goes on, and the next round reconciles it
+		rec.Behind, s.relist = s.listedAt, true
+	case marked:
+		void, batch.Forget = true, append(batch.Forget, replacedPrefix+u.id)
+	}
+	if void {
 		rec.Dirty, rec.Plan, t.excused = true, nil, false
 	}
 	rec.Dirty = rec.Dirty || !rec.Filled || s.Rescan || !live && !t.scanned || s.DryRun
-	rec.Live, rec.Absent = live, false
+	rec.Live, rec.Absent, s.records[u.record.key] = live, false, u.record
 	u.remember()
-	s.records[u.record.key] = u.record
 
 	switch {
 	case !s.From.IsZero() && live && !remapped && !u.outdated:
-		from := source.Position(s.From.Unix()) << 32 //nolint:gosec // checkOptions bounds it
+		from := source.Position(s.From.Unix()) << 32
 		rec.Dirty = rec.Dirty || from > rec.position(s.stream.value)
 		rec.Plan, rec.Behind, t.excused = nil, min(from, s.listedAt), true
 	case rec.Dirty && rec.Plan == nil && !t.excused:
-		rec.Behind = s.listedAt
-		if !u.blank {
+		if rec.Behind = s.listedAt; !u.blank {
 			batch.Forget = append(batch.Forget, pendingPrefix+u.id)
 		}
 	}
-	if s.replaced[replacedPrefix+u.id] {
-		batch.Forget = append(batch.Forget, replacedPrefix+u.id)
+}
+
+func (s *syncer) assessAbsent(u *unit) {
+	if rec := &u.record.value; !u.blank {
+		u.remember()
+		rec.Absent, rec.Dirty, rec.Live, rec.Plan = true, true, false, nil
+		s.note("the source has no collection %s now; its rows stay as they are", u.collection.Name)
 	}
 }
 
@@ -238,7 +257,7 @@ func (s *syncer) owesScan(u *unit) bool {
 
 // found starts the record of a unit. If the target holds rows for it already, there is no first copy to make.
 func (u *unit) found(hasRows bool) {
-	u.record.value.Seed = rand.Uint64() //nolint:gosec // it need only differ between targets
+	u.record.value.Seed = rand.Uint64()
 	u.record.value.Filled, u.record.value.Dirty = hasRows, hasRows
 }
 

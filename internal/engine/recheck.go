@@ -37,7 +37,7 @@ func (v *verifier) mayMend(ctx context.Context, u *unit, stale *staleKeys) (bool
 func (v *verifier) recheck(ctx context.Context, sc *scan, mend bool, c *report.Comparison) error {
 	var keys spool
 	defer keys.close()
-	if err := sc.eachSuspect(func(d target.Difference) error { return keys.add(0, d.Key) }); err != nil {
+	if err := sc.eachSuspect(func(d target.Difference) error { return keys.add(0, repeatedKey(d.Key)) }); err != nil {
 		return err
 	}
 	return inGroups(&keys, func(group []document.Key) error {

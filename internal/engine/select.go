@@ -81,22 +81,23 @@ func (r *run) units() ([]*unit, error) {
 	units := make([]*unit, len(entries))
 	for i, entry := range entries {
 		collection, found := r.listed(entry.SourceName())
+		if stored := r.records[recordPrefix+unitID(entry.Name)]; !found && stored != nil {
+			collection.Key = stored.value.Key
+		}
 		if units[i], err = r.newUnit(entry, collection); err != nil {
 			return nil, err
 		}
 		units[i].absent = !found
-		if !found && units[i].blank && !r.AllowAbsent && !r.storedMappingHas(entry) {
+		// An entry of the stored mapping has been accepted before.
+		if !found && units[i].blank && !r.AllowAbsent && r.Mapping != nil {
 			return nil, fmt.Errorf("%s%w", entry.Table.Place.Prefix(), unknownName("the source", collection.Name, r.sourceNames()))
 		}
 	}
 	return units, nil
 }
 
-// storedMappingHas reports whether an earlier run accepted the entry's name.
-func (r *run) storedMappingHas(entry mapping.Collection) bool {
-	stored := r.mirror.value.Mapping
-	return r.Mapping == nil && stored != nil &&
-		slices.ContainsFunc(stored.Collections, func(c mapping.Collection) bool { return c.Name == entry.Name })
+func hasEntry(m *mapping.Mapping, name string) bool {
+	return slices.ContainsFunc(m.Collections, func(c mapping.Collection) bool { return c.Name == name })
 }
 
 func (r *run) listed(name string) (source.Collection, bool) { return lookUp(r.catalog, name) }

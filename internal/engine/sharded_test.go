@@ -53,6 +53,8 @@ func TestTwoShardsThroughMongos(t *testing.T) {
 		require.EqualValues(t, 1, result.Collections[0].Rejects)
 		p.expect(`SELECT _id FROM c`, "1", "2", "3")
 	}
+	require.Contains(t, differences(p.verify(options{Repair: true})), `{"_id":1,"_occurrence":2} missing`)
+	require.EqualValues(t, 1, p.status().Collections[0].Rejects)
 	p.run(`{"delete": "c", "deletes": [{"q": {"zone": "x"}, "limit": 0}]}`)
 	require.True(t, p.sync(options{}).Complete)
 	p.expect(all, "1|e|9", "2|n|2", "3|a|1")

@@ -24,9 +24,7 @@ type follower struct {
 	all  []*unit
 	live map[string][]*unit
 	// floor is the earliest position at which anything may be read: stream.Ahead, or what it is about to become.
-	floor atomic.Uint64
-	// relist says that the tail saw the catalog change.
-	relist     bool
+	floor      atomic.Uint64
 	lastCommit time.Time
 }
 

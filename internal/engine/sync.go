@@ -81,6 +81,8 @@ type syncer struct {
 	selection []*unit
 	// opened says that the history lists this run, and announced that its report has been observed.
 	opened, announced bool
+	// relist says that this round must be followed by another before the stream can be applied.
+	relist bool
 	// milestones counts finished scans and commits of the stream. The run's mutex guards it.
 	milestones int
 	// unsaved holds the records of finished small copies. The run's mutex guards it.

@@ -48,6 +48,10 @@ func (sc *scan) poll(ctx context.Context) error {
 	sc.progressed(sc.unit, after.Filtered-before.Filtered, report.Event{
 		Phase: sc.Phase, Read: after.Documents - before.Documents, Progress: after.Progress - before.Progress,
 	})
+	if note := sc.sourceNote(false); note != nil && sc.Phase != report.Compare && after.Documents > before.Documents {
+		_, err := sc.commit(ctx, target.Batch{State: note})
+		return err
+	}
 	return nil
 }
 

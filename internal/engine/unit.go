@@ -184,7 +184,7 @@ func (f *refiner) choose(raw document.Document) (refined, error) {
 	before, _ := document.AppendKey(nil, raw, f.key)
 	changed, err := f.transform(f.name, raw)
 	if err != nil {
-		return refined{}, fmt.Errorf("transform a document of %s: %w", f.name, err)
+		return refined{}, transformError{f.unit, err}
 	}
 	if changed == nil {
 		return refined{document: raw, filtered: true}, nil
@@ -193,6 +193,21 @@ func (f *refiner) choose(raw document.Document) (refined, error) {
 		return refined{}, fault.Usage("the transform of %s must return well-formed BSON with the same key", f.name)
 	}
 	return refined{document: changed}, nil
+}
+
+// transformError keeps the transform's own message, which may quote a masked value, out of reports and the history.
+type transformError struct {
+	unit  *unit
+	cause error
+}
+
+func (e transformError) Unwrap() error { return e.cause }
+
+func (e transformError) Error() string {
+	if e.unit.masker != nil {
+		return "the transform failed on a document of " + e.unit.name
+	}
+	return "transform a document of " + e.unit.name + ": " + e.cause.Error()
 }
 
 func wellFormed(d document.Document) bool {

@@ -193,7 +193,7 @@ func (u *unit) compare(ctx context.Context, w target.Write) ([]target.Difference
 
 func encodeDifferences(differences []target.Difference) (block []byte) {
 	for _, d := range differences {
-		record, _ := json.Marshal(d) //nolint:errchkjson // it holds only bytes and strings
+		record, _ := json.Marshal(d) // it holds only bytes and strings
 		block = appendRecord(block, record)
 	}
 	return block

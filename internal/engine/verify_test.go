@@ -167,7 +167,7 @@ func TestSyncByKeyTouchesOnlyThoseDocuments(t *testing.T) {
 	})
 }
 
-func TestSyncByKeyDuringAFirstCopyIsLeftToIt(t *testing.T) {
+func TestAScanNeverLeavesAnOlderVersionThanASyncByKey(t *testing.T) {
 	p := postgresPair(t, standalone(t))
 	p.insert("c", numbered(10)...)
 	p.through(beforeWrite(3, func() {
@@ -175,5 +175,11 @@ func TestSyncByKeyDuringAFirstCopyIsLeftToIt(t *testing.T) {
 		result := p.sync(options{IDs: append(decant.ParseID("0"), decant.ParseID("9")...)})
 		require.False(t, result.Complete)
 	})).sync(options{BatchBytes: 1})
+	p.expectMirrored("c")
+
+	p.through(beforeWrite(1, func() {
+		p.set("c", "0", `{"v": 2}`)
+		require.True(t, p.sync(options{IDs: decant.ParseID("0")}).Complete)
+	})).sync(options{})
 	p.expectMirrored("c")
 }
