@@ -55,8 +55,10 @@ func firestoreToSQLite(b *bench) {
 	from := b.firestoreOrigin(db, smallFlat.size())
 	bare := func() sample { return timed(func() { b.must(discardCollection(db, smallFlat.name)) }) }
 	b.measure(bare, b.firstCopy(from, toSQLite)) // the emulator's compiler needs a while
-	s := b.measure(b.firstCopy(from, toSQLite), bare)
-	b.report(within(s[0], "one query of the emulator, discarded", s[1], floorGoal))
+	named := b.firestoreOrigin(db, smallFlat.size(), "--only", smallFlat.name)
+	s := b.measure(bare, b.firstCopy(from, toSQLite), b.firstCopy(named, toSQLite))
+	b.report(within(s[1], "one query of the emulator, discarded", s[0], floorGoal))
+	b.report(beside(s[2], "one query of the emulator, discarded", s[0]).as("no search"))
 }
 
 func discardCollection(db *firetest.Database, name string) error {

@@ -315,3 +315,12 @@ func TestUsageAndExitCodes(t *testing.T) {
 	unreachable := project{t, &firetest.Database{Host: "127.0.0.1:" + strconv.Itoa(testserver.Port(t))}, p.dir}
 	unreachable.says(4, "check the network", "sync", "firestore://demo-none", "none.db")
 }
+
+func TestSpaceAndADefinedCollectionOutsideTheSelection(t *testing.T) {
+	p := newProject(t, "", map[string]fields{"spaces/a/ext/x/old/y/logs/1": {}, "spaces/a/ext/x/logs/1": {}, "spaces/ab/ext/x/logs/1": {}})
+	writeFiles(t, p.dir, map[string]string{"policy.yaml": header + "copy: [spaces/ext/logs]\nexclude: [spaces/ext/old/logs]"})
+	r := p.mirror(0, "--space", "a")
+	equal(t, "outside", r.Outside, []Outside{{Collection: "spaces/ext/old/logs", Defined: true, Documents: 1}})
+	equal(t, "the default output", p.database("data/policy")["spaces/$records/a/ext/$records/x/logs/$records/1.json"], "{}\n")
+	equal(t, "records", r.Records, 1)
+}
