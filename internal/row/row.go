@@ -48,10 +48,13 @@ func (r Row) Split(dst [][]byte) [][]byte {
 
 // Project appends to dst the cells at some positions, which must ascend.
 func (r Row) Project(dst Row, positions []int) Row {
-	at := 0
-	for _, position := range positions {
-		r = r[len(r.Prefix(position-at)):]
-		dst, at = append(dst, r.Prefix(1)...), position
+	for at := 0; len(positions) > 0; {
+		adjacent := 1
+		for adjacent < len(positions) && positions[adjacent] == positions[0]+adjacent {
+			adjacent++
+		}
+		r = r[len(r.Prefix(positions[0]-at)):]
+		dst, at, positions = append(dst, r.Prefix(adjacent)...), positions[0], positions[adjacent:]
 	}
 	return dst
 }
@@ -130,7 +133,10 @@ func (b *Buffer) Truncate(n int) { b.Data, b.ends = b.Data[:b.start(n)], b.ends[
 
 // Project returns the cells at some positions, which must ascend, of every row.
 func (b *Buffer) Project(positions []int) *Buffer {
-	out := new(Buffer)
+	out := &Buffer{ends: make([]int, 0, b.Len())}
+	if b.Len() > 0 { // growing step by step would cost more than the copy itself
+		out.Data = make([]byte, 0, min(2*b.Len()*len(b.Row(0).Project(nil, positions)), len(b.Data)))
+	}
 	for r := range b.All() {
 		out.Data = r.Project(out.Data, positions)
 		out.Close()
