@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/decant/decant/internal/testserver"
 )
@@ -23,7 +24,7 @@ func oneWorker(b *bench) {
 	from := fromMongo(b, large)
 	s := b.measure(b.onWorkers(from, 1, func() string { return from.address }), b.firstCopy(from, toPostgres))
 	b.report(within(s[0], "a local run", s[1], 1.25))
-	b.report(rate(b, large, s[0]))
+	reportRates(b, large, s[0], s[1])
 }
 
 // cappedLinks gives each worker one reader, since the proxy caps each connection.
@@ -58,12 +59,14 @@ func (b *bench) onWorkers(from origin, workers int, link func() string, args ...
 	}
 }
 
-// rate is what the sizing estimate in docs/cluster.md starts from.
-func rate(b *bench, w workload, got sample) result {
+// reportRates gives what the sizing estimate in docs/cluster.md starts from.
+func reportRates(b *bench, w workload, onWorker, local sample) {
 	db, _ := w.database(b)
 	var stats struct {
 		DataSize float64 `bson:"dataSize"`
 	}
 	b.must(db.RunCommand(b.ctx, map[string]int{"dbStats": 1}).Decode(&stats))
-	return result{part: "rate", got: fmt.Sprintf("%.0f MB/s", stats.DataSize/megabyte/got.Wall.Seconds()), against: megabytes(int64(stats.DataSize)) + " of BSON"}
+	rate := func(over time.Duration) string { return fmt.Sprintf("%.0f MB/s", stats.DataSize/megabyte/over.Seconds()) }
+	b.report(result{part: "rate", got: rate(onWorker.Wall), against: megabytes(int64(stats.DataSize)) + " of BSON, by wall time"})
+	b.report(result{part: "core", got: rate(local.CPU), against: "the same, by a local run's CPU time"})
 }

@@ -63,20 +63,24 @@ func errNamespace(err error) error {
 // Close stops answering workers.
 func (s *Scheduler) Close() { s.host.Stop() }
 
-// Readers returns how many chunks the workers that are there now read at a time. It suits decant.Options.Readers.
+// Readers returns a value for decant.Options.Readers that suits the workers that are there now, or zero if none is.
 func (s *Scheduler) Readers(ctx context.Context) (total int, err error) {
 	// A busy worker stops polling for activities, but never for workflows.
 	queue, err := s.client.DescribeTaskQueue(ctx, s.options.Queue, enums.TASK_QUEUE_TYPE_WORKFLOW)
 	if err != nil {
 		return 0, errNamespace(err)
 	}
+	workers := 0
 	for _, poller := range queue.GetPollers() {
 		var readers int
 		var name string
 		_, err := fmt.Sscanf(poller.GetIdentity(), identityFormat, &readers, &name)
 		if err == nil && time.Since(poller.GetLastAccessTime().AsTime()) < pollerLife {
-			total += readers
+			total, workers = total+readers, workers+1
 		}
+	}
+	if workers > 1 { // machines differ more than threads do, and smaller chunks let them end together
+		total *= 2
 	}
 	return total, nil
 }

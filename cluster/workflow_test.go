@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -57,7 +58,7 @@ func TestARetryGoesAheadOfTheChunksThatWait(t *testing.T) {
 	results <- toFailure(fault.ErrTransient, "cut")
 	page := "" // the scan's only child
 	for _, event := range f.history(scan.GetID(), "") {
-		page += event.GetStartChildWorkflowExecutionInitiatedEventAttributes().GetWorkflowId()
+		page = cmp.Or(page, event.GetStartChildWorkflowExecutionInitiatedEventAttributes().GetWorkflowId())
 	}
 	f.await("the retry", func() bool {
 		return countEvents(f.history(page, ""), enums.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED) > chunks
@@ -66,7 +67,6 @@ func TestARetryGoesAheadOfTheChunksThatWait(t *testing.T) {
 	for ; <-begun != failed; before++ {
 		results <- nil
 	}
-	t.Log(before)
 	require.Less(t, before, chunks/2)
 }
 
