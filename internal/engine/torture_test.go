@@ -48,7 +48,9 @@ func setting(t *testing.T, name, otherwise string) uint64 {
 func TestTorture(t *testing.T) {
 	faults, seed := setting(t, "DECANT_TORTURE_FAULTS", "6"), setting(t, "DECANT_TORTURE_SEED", "1")
 	x := &torture{
-		mongo:    testserver.StartMongo(t, testserver.MongoOptions{Members: 3}),
+		mongo: testserver.StartMongo(t, testserver.MongoOptions{
+			Members: 3, Parameters: map[string]string{"transactionLifetimeLimitSeconds": "3"},
+		}),
 		postgres: testserver.StartPostgres(t, testserver.PostgresOptions{}),
 		random:   rand.New(rand.NewPCG(seed, 0)),
 	}
@@ -61,7 +63,9 @@ func TestTorture(t *testing.T) {
 	var background sync.WaitGroup
 	defer background.Wait()
 	defer stop()
-	background.Go(func() { x.write(ctx, rand.New(rand.NewPCG(seed, 1))) })
+	for writer := range uint64(3) {
+		background.Go(func() { x.write(ctx, rand.New(rand.NewPCG(seed, 1+writer))) })
+	}
 	background.Go(func() { x.read(ctx) })
 	x.start()
 	t.Cleanup(x.kill)
@@ -104,7 +108,7 @@ func (x *torture) write(ctx context.Context, random *rand.Rand) {
 		if err == nil {
 			x.writes.Add(1)
 		}
-		time.Sleep(2 * time.Millisecond)
+		time.Sleep(5 * time.Millisecond)
 	}
 }
 
@@ -159,8 +163,15 @@ func (x *torture) alive() {
 	}
 }
 
-// awaitProgress waits until the mirror is consistent at a position later than now.
+// awaitProgress waits until writes succeed again, and the mirror is consistent at a position later than those.
 func (x *torture) awaitProgress() {
+	goal := x.writes.Load() + 30
+	testserver.Await(x, "the writers to recover", func(context.Context) error {
+		if n := x.writes.Load(); n < goal {
+			return fmt.Errorf("%d writes of %d", n, goal)
+		}
+		return nil
+	})
 	since, reads := time.Now().Truncate(time.Second), x.consistentReads.Load()
 	testserver.Await(x, "the follower to recover", func(context.Context) error {
 		x.alive()
