@@ -130,6 +130,7 @@ func latency(b *bench) {
 	startFollower(b, address, to.Address)
 
 	start, sent := time.Now(), make([]atomic.Int64, len(documents))
+	acknowledged := make([]time.Duration, len(documents))
 	var writers errgroup.Group
 	writers.Go(func() error {
 		for i := 1; i < len(documents); i++ {
@@ -137,6 +138,7 @@ func latency(b *bench) {
 			writers.Go(func() error {
 				sent[i].Store(int64(time.Since(start)))
 				_, err := db.Collection("flat").InsertOne(b.ctx, documents[i])
+				acknowledged[i] = time.Since(start) - time.Duration(sent[i].Load())
 				return err
 			})
 		}
@@ -144,9 +146,18 @@ func latency(b *bench) {
 	})
 	delays := awaitRows(b, to, start, sent)
 	b.must(writers.Wait())
-	slices.Sort(delays)
-	b.report(under(sample{Wall: delays[len(delays)/2]}, 50*time.Millisecond).as("median"))
-	b.report(under(sample{Wall: delays[len(delays)*99/100]}, 250*time.Millisecond).as("99th percentile"))
+	b.report(percentile(delays, acknowledged[1:], 50, 50*time.Millisecond).as("median"))
+	b.report(percentile(delays, acknowledged[1:], 99, 250*time.Millisecond).as("99th percentile"))
+}
+
+// percentile holds the delays of rows to a goal, beside the part of them that the inserts themselves took.
+func percentile(rows, inserts []time.Duration, percent int, goal time.Duration) result {
+	at := func(delays []time.Duration) time.Duration {
+		return slices.Sorted(slices.Values(delays))[len(delays)*percent/100]
+	}
+	r := under(sample{Wall: at(rows)}, goal)
+	r.against = "the insert alone, " + seconds(at(inserts))
+	return r
 }
 
 func startFollower(b *bench, from, to string) {
