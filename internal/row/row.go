@@ -128,6 +128,9 @@ func (b *Buffer) All() iter.Seq[Row] {
 	}
 }
 
+// Cut returns the cells of the first n rows, and those of the others.
+func (b *Buffer) Cut(n int) (first, rest Row) { return b.Data[:b.start(n)], b.Data[b.start(n):] }
+
 // Truncate keeps the first n rows.
 func (b *Buffer) Truncate(n int) { b.Data, b.ends = b.Data[:b.start(n)], b.ends[:n] }
 

@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"context"
+	"strings"
 
 	"github.com/ncruces/go-sqlite3"
 
@@ -115,18 +116,20 @@ func (tx *transaction) bind(stmt *sqlite3.Stmt, parameter int, kind row.Kind, ce
 	return stmt.BindRawText(parameter, cell)
 }
 
-// each runs a statement once for each of the rows, with its cells as parameters.
-func (tx *transaction) each(text string, parameters []sqlstore.Column, rows *row.Buffer, columns []sqlstore.Column, visit func(row.Row) error) error {
+// each runs a statement once for each group of rows, with their cells as parameters. The rows fill the groups exactly.
+func (tx *transaction) each(text string, parameters []sqlstore.Column, rows row.Row, columns []sqlstore.Column, visit func(row.Row) error) error {
 	stmt, err := tx.statement(text)
 	if err != nil {
 		return classify(err)
 	}
-	for r := range rows.All() {
-		for i := range parameters {
-			var cell []byte
-			cell, r = r.Next()
-			if err := tx.bind(stmt, i+1, parameters[i].Kind, cell); err != nil {
-				return classify(err)
+	for count := stmt.BindCount(); len(rows) > 0; {
+		for i := 0; i < count; i += len(parameters) {
+			for j := range parameters {
+				var cell []byte
+				cell, rows = rows.Next()
+				if err := tx.bind(stmt, i+j+1, parameters[j].Kind, cell); err != nil {
+					return classify(err)
+				}
 			}
 		}
 		if err := tx.results(stmt, columns, visit); err != nil {
@@ -136,27 +139,38 @@ func (tx *transaction) each(text string, parameters []sqlstore.Column, rows *row
 	return nil
 }
 
-// insert overrides a table's own ON CONFLICT REPLACE or IGNORE, which would lose rows silently.
-func insert(t *sqlstore.Table) string {
-	return "INSERT OR ABORT INTO " + sqlstore.Quote(t.Name) + " (" + sqlstore.Names(t.Columns) + ") VALUES (" + sqlstore.Marks(len(t.Columns)) + ")"
+// insert overrides a table's own ON CONFLICT REPLACE or IGNORE, which would lose rows silently. Unlike ABORT, FAIL
+// needs no journal for the statement: it leaves the undoing to the transaction.
+func insert(t *sqlstore.Table, rows int) string {
+	values := strings.Repeat(", ("+sqlstore.Marks(len(t.Columns))+")", rows)[2:]
+	return "INSERT OR FAIL INTO " + sqlstore.Quote(t.Name) + " (" + sqlstore.Names(t.Columns) + ") VALUES " + values
 }
 
 func matching(by []sqlstore.Column) string {
 	return " WHERE (" + sqlstore.Names(by) + ") = (" + sqlstore.Marks(len(by)) + ")"
 }
 
+// Insert gives a statement several rows, since starting one costs about as much as storing a row.
 func (tx *transaction) Insert(_ context.Context, t *sqlstore.Table, rows *row.Buffer) error {
-	return tx.each(insert(t), t.Columns, rows, nil, nil)
+	const cellsAtOnce = 400
+	group := max(cellsAtOnce/len(t.Columns), 1)
+	grouped, rest := rows.Cut(rows.Len() / group * group)
+	if len(grouped) > 0 {
+		if err := tx.each(insert(t, group), t.Columns, grouped, nil, nil); err != nil {
+			return err
+		}
+	}
+	return tx.each(insert(t, 1), t.Columns, rest, nil, nil)
 }
 
 func (tx *transaction) Upsert(_ context.Context, t *sqlstore.Table, rows *row.Buffer) error {
-	return tx.each(insert(t)+t.OnConflict(), t.Columns, rows, nil, nil)
+	return tx.each(insert(t, 1)+t.OnConflict(), t.Columns, rows.Data, nil, nil)
 }
 
 func (tx *transaction) Select(_ context.Context, t *sqlstore.Table, by []int, keys *row.Buffer, visit func(row.Row) error) error {
-	return tx.each(sqlstore.SelectFrom(tx, t.Name, t.Columns)+matching(t.At(by)), t.At(by), keys, t.Columns, visit)
+	return tx.each(sqlstore.SelectFrom(tx, t.Name, t.Columns)+matching(t.At(by)), t.At(by), keys.Data, t.Columns, visit)
 }
 
 func (tx *transaction) Delete(_ context.Context, t *sqlstore.Table, by []int, keys *row.Buffer) error {
-	return tx.each("DELETE FROM "+sqlstore.Quote(t.Name)+matching(t.At(by)), t.At(by), keys, nil, nil)
+	return tx.each("DELETE FROM "+sqlstore.Quote(t.Name)+matching(t.At(by)), t.At(by), keys.Data, nil, nil)
 }
