@@ -15,8 +15,8 @@ func init() {
 	register("cluster/capped-links/mongodb-postgres", cappedLinks)
 }
 
-// linkKilobytes a second is slow enough that four workers leave two cores partly idle.
-const linkKilobytes = 4000
+// linkRate, in bytes a second, is slow enough that four workers leave two cores partly idle.
+const linkRate = 4 * megabyte
 
 func oneWorker(b *bench) {
 	large := flat
@@ -27,21 +27,18 @@ func oneWorker(b *bench) {
 	reportRates(b, large, s[0], s[1])
 }
 
-// cappedLinks gives each worker one reader, since the proxy caps each connection.
 func cappedLinks(b *bench) {
 	from := fromMongo(b, flat)
 	link := func() string {
-		proxy := testserver.StartProxy(b, mongoServer(b).Nodes[0].Addr)
-		proxy.Bandwidth(b, testserver.ToClient, linkKilobytes)
-		return testserver.Via(b, from.address, proxy.Addr)
+		return testserver.Via(b, from.address, testserver.StartLink(b, mongoServer(b).Nodes[0].Addr, linkRate))
 	}
-	s := b.measure(b.onWorkers(from, 4, link, "--readers", "1"), b.onWorkers(from, 1, link, "--readers", "1"))
-	b.report(faster(s[0], fmt.Sprintf("one worker, at %d MB/s each", linkKilobytes/1000), s[1], 3.2))
+	s := b.measure(b.onWorkers(from, 4, link), b.onWorkers(from, 1, link))
+	b.report(faster(s[0], "one worker, at "+megabytes(linkRate)+"/s each", s[1], 3.2))
 }
 
 // onWorkers is a first copy by workers that are already running, each with the source's address that link gives.
 // It reports the wall time alone, since the cost is spread over processes.
-func (b *bench) onWorkers(from origin, workers int, link func() string, args ...string) contender {
+func (b *bench) onWorkers(from origin, workers int, link func() string) contender {
 	server := testserver.SharedTemporal(b)
 	return func() sample {
 		db := toPostgres.fresh(b)
@@ -51,7 +48,7 @@ func (b *bench) onWorkers(from origin, workers int, link func() string, args ...
 			b.must(os.Setenv(name, value))
 		}
 		for range workers {
-			testserver.StartWorker(b, []string{"BENCH_FROM=" + link()}, append(args, flags...)...)
+			testserver.StartWorker(b, []string{"BENCH_FROM=" + link()}, flags...)
 		}
 		usage := b.sync(from.documents, append([]string{"env:BENCH_FROM", "env:BENCH_TO"}, flags...)...)
 		b.wantRows(db, flat.name, from.documents)
