@@ -63,7 +63,9 @@ func reportRates(b *bench, w workload, onWorker, local sample) {
 		DataSize float64 `bson:"dataSize"`
 	}
 	b.must(db.RunCommand(b.ctx, map[string]int{"dbStats": 1}).Decode(&stats))
-	rate := func(over time.Duration) string { return fmt.Sprintf("%.0f MB/s", stats.DataSize/megabyte/over.Seconds()) }
+	rate := func(over time.Duration) string {
+		return fmt.Sprintf("%.0f MB/s", stats.DataSize/megabyte/over.Seconds())
+	}
 	b.report(result{part: "rate", got: rate(onWorker.Wall), against: megabytes(int64(stats.DataSize)) + " of BSON, by wall time"})
 	b.report(result{part: "core", got: rate(local.CPU), against: "the same, by a local run's CPU time"})
 }
