@@ -22,6 +22,8 @@ const (
 	firestorePrefix = "firestore://"
 	// firestoreReaders suits a source that is limited by round trips, not by cores.
 	firestoreReaders = 16
+	// firestoreBatchBytes keeps the memory of so many readers small.
+	firestoreBatchBytes = 1 << 20
 )
 
 func (m *mirror) firestoreFlags(command string, flags *pflag.FlagSet) {
@@ -83,6 +85,7 @@ func (m *mirror) runFirestore(ctx context.Context, job *cli.Job, next func(conte
 	defer from.Close()
 	job.Source, m.folder.Firestore = from, policy.Identity(from.Database())
 	job.Options.Readers = cmp.Or(job.Options.Readers, firestoreReaders)
+	job.Options.BatchBytes = cmp.Or(job.Options.BatchBytes, firestoreBatchBytes)
 	if job.Command == cli.Infer {
 		return next(ctx)
 	}
