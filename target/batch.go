@@ -1,6 +1,9 @@
 package target
 
 import (
+	"context"
+	"slices"
+
 	"github.com/decant/decant/document"
 	"github.com/decant/decant/mapping"
 )
@@ -11,6 +14,20 @@ type Batch struct {
 	State  []Entry
 	// Forget removes the entries whose keys start with one of these prefixes, before State is written.
 	Forget []string
+	// Turn, if set, waits until the batch before this one is stored, and returns more entries for State. A target
+	// may write the rows meanwhile, but must then give them up if it has waited long: the other may need their locks.
+	// It may be called again after its context has ended.
+	Turn func(ctx context.Context) ([]Entry, error)
+}
+
+// AwaitTurn returns the batch with all of its State and no Turn.
+func (b Batch) AwaitTurn(ctx context.Context) (Batch, error) {
+	if b.Turn == nil {
+		return b, nil
+	}
+	more, err := b.Turn(ctx)
+	b.State, b.Turn = slices.Concat(b.State, more), nil
+	return b, err
 }
 
 // Method says what the engine knows about the documents of a write.

@@ -1,10 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/decant/decant/document"
 	"github.com/decant/decant/document/shape"
@@ -72,10 +75,11 @@ type attempt struct {
 	scan       *scan
 	checkpoint *cell[checkpoint]
 
-	// The rest is the reader's. It fills one parcel while the writer has the other.
+	// free holds the parcels that are not in use. Their number bounds the batches under way.
+	free chan *parcel
+
+	// The rest is the reader's.
 	seen    *shape.Shape
-	parcels [2]parcel
-	filled  int
 	inBatch map[uint64]bool
 }
 
@@ -92,7 +96,7 @@ type parcel struct {
 	last           bool
 }
 
-// run reads and prepares batches in one goroutine and stores them in another.
+// run reads and prepares batches in one goroutine and stores them in others.
 func (a *attempt) run(ctx context.Context, progressed func()) error {
 	from := a.checkpoint.value
 	switch {
@@ -101,30 +105,71 @@ func (a *attempt) run(ctx context.Context, progressed func()) error {
 	case from.lost():
 		return source.ErrCursorLost
 	}
-	a.seen = new(shape.Shape)
+	a.seen, a.free = new(shape.Shape), make(chan *parcel, a.scan.writers()+1)
+	for range cap(a.free) {
+		a.free <- new(parcel)
+	}
 	from.mergeInto(a.seen, a.scan.unit.key)
 	readCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	deliveries := make(chan *parcel)
-	var readErr, writeErr error
+	var readErr error
 	go func() {
 		defer close(deliveries)
 		readErr = a.read(readCtx, from, deliveries)
 	}()
-	for d := range deliveries {
-		if writeErr != nil {
-			continue
-		}
-		if writeErr = a.store(ctx, d); writeErr != nil {
-			cancel()
-		} else {
-			progressed()
-		}
+	var writers errgroup.Group
+	writers.SetLimit(a.scan.writers())
+	last := new(turn)
+	for p := range deliveries {
+		before, own := last, &turn{done: make(chan struct{})}
+		last = own
+		writers.Go(func() error {
+			defer func() { a.free <- p }()
+			err := a.store(ctx, p, before)
+			if own.end(before, err) != nil {
+				cancel()
+			} else {
+				progressed()
+			}
+			return nil
+		})
 	}
-	if writeErr != nil {
-		return writeErr
+	return cmp.Or(writers.Wait(), last.err, readErr)
+}
+
+// writers is how many batches of a chunk are stored at once, so that a target has one to work on while it flushes
+// another. Many chunks at once do that as well, without the memory.
+func (sc *scan) writers() int {
+	if min(sc.Readers, sc.Chunks) <= 2 {
+		return 2
 	}
-	return readErr
+	return 1
+}
+
+// turn is the storing of one batch. The zero value has succeeded.
+type turn struct {
+	done chan struct{}
+	// err is the first failure of this batch or of one before it.
+	err error
+}
+
+func (t *turn) await(ctx context.Context) error {
+	if t.done == nil {
+		return nil
+	}
+	select {
+	case <-t.done:
+		return t.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (t *turn) end(before *turn, err error) error {
+	t.err = cmp.Or(before.await(context.Background()), err)
+	close(t.done)
+	return t.err
 }
 
 // read delivers the chunk's batches. A small first batch is held back, since it is likely the only one,
@@ -139,7 +184,7 @@ func (a *attempt) read(ctx context.Context, from checkpoint, deliveries chan<- *
 		if held != nil {
 			deliveries <- held
 		}
-		p, err := a.pack(ctx, batch)
+		p, err := a.pack(ctx, <-a.free, batch)
 		if held = nil; err != nil {
 			return err
 		}
@@ -152,7 +197,7 @@ func (a *attempt) read(ctx context.Context, from checkpoint, deliveries chan<- *
 		return ctx.Err()
 	})
 	if held == nil && err == nil {
-		held, err = a.pack(ctx, source.Batch{})
+		held, err = a.pack(ctx, <-a.free, source.Batch{})
 	}
 	if held != nil {
 		held.last = err == nil
@@ -162,9 +207,8 @@ func (a *attempt) read(ctx context.Context, from checkpoint, deliveries chan<- *
 }
 
 // pack prepares a batch, and has the target make room for it.
-func (a *attempt) pack(ctx context.Context, batch source.Batch) (*parcel, error) {
-	sc, p := a.scan, &a.parcels[a.filled%len(a.parcels)]
-	a.filled++
+func (a *attempt) pack(ctx context.Context, p *parcel, batch source.Batch) (*parcel, error) {
+	sc := a.scan
 	p.cursor, p.read, p.progress = batch.Cursor, int64(len(batch.Documents)+len(batch.Rejects)), batch.Progress
 	err := a.sift(p, batch)
 	if err == nil && sc.Phase != report.Compare {
@@ -188,20 +232,28 @@ func sizeOf(documents []document.Document) (size int) {
 }
 
 // store commits or compares one batch, and moves the checkpoint past it.
-func (a *attempt) store(ctx context.Context, p *parcel) error {
+func (a *attempt) store(ctx context.Context, p *parcel, before *turn) error {
 	sc, c := a.scan, a.checkpoint
 	batch, suspects, err := a.apply(ctx, p.write)
 	if err != nil {
 		return err
 	}
+	findings := map[string][]byte{seenInfix: p.hashes, suspectInfix: suspects}
+	var next cell[checkpoint]
+	var entries []target.Entry
+	batch.Turn = func(ctx context.Context) (_ []target.Entry, err error) {
+		if err = before.await(ctx); err == nil {
+			next = p.advance(*c)
+			entries, err = sc.entries(&next, findings)
+		}
+		return entries, err
+	}
 	event := report.Event{Phase: sc.Phase, Read: p.read, Progress: p.progress}
-	next := *c
-	next.value.Cursor, next.value.Done, next.value.Shape = p.cursor, p.last, p.seen
-	next.value.Documents += p.read
-	next.value.Filtered += p.filtered
-	next.value.Progress += p.progress
-	if event.Result, err = a.commit(ctx, batch, &next, map[string][]byte{seenInfix: p.hashes, suspectInfix: suspects}); err != nil {
+	if event.Result, err = a.commit(ctx, batch, findings); err != nil {
 		return err
+	}
+	if sc.durable {
+		next.saved(entries[0])
 	}
 	if *c = next; sc.remote {
 		if c.value.Result == nil {
@@ -229,29 +281,48 @@ func (a *attempt) apply(ctx context.Context, write target.Write) (batch target.B
 	return target.Batch{Writes: []target.Write{write}}, nil, nil
 }
 
-// commit stores a batch with its checkpoint and findings. A scan that is not durable keeps those in this process.
-func (a *attempt) commit(ctx context.Context, batch target.Batch, next *cell[checkpoint], findings map[string][]byte) (result target.Result, err error) {
-	sc := a.scan
+// advance returns a checkpoint moved past the parcel.
+func (p *parcel) advance(c cell[checkpoint]) cell[checkpoint] {
+	c.value.Cursor, c.value.Done, c.value.Shape = p.cursor, p.last, p.seen
+	c.value.Documents += p.read
+	c.value.Filtered += p.filtered
+	c.value.Progress += p.progress
+	return c
+}
+
+// entries returns what is stored with a batch, its checkpoint first. A scan that is not durable stores none.
+func (sc *scan) entries(next *cell[checkpoint], findings map[string][]byte) ([]target.Entry, error) {
 	if !sc.durable {
-		if len(batch.Writes) > 0 {
-			result, err = sc.commit(ctx, batch)
-		}
-		for infix, block := range findings {
-			if err == nil {
-				err = sc.absorb(infix, block)
-			}
-		}
-		return result, err
+		return nil, nil
 	}
+	entry, err := next.entry()
+	entries := []target.Entry{entry}
 	for infix, block := range findings {
 		if len(block) > 0 {
-			batch.State = append(batch.State, put(fmt.Sprintf("%s/%d/%d", sc.keyPrefix(infix), next.value.Index, next.version), block))
+			entries = append(entries, put(fmt.Sprintf("%s/%d/%d", sc.keyPrefix(infix), next.value.Index, next.version), block))
 		}
 	}
 	if sc.Phase != report.Compare && !sc.remote {
-		batch.State = append(batch.State, sc.sourceNote(false)...)
+		entries = append(entries, sc.sourceNote(false)...)
 	}
-	return sc.commit(ctx, batch, next)
+	return entries, err
+}
+
+// commit stores a batch. A scan that is not durable keeps the findings in this process.
+func (a *attempt) commit(ctx context.Context, batch target.Batch, findings map[string][]byte) (result target.Result, err error) {
+	sc := a.scan
+	if sc.durable {
+		return sc.commit(ctx, batch)
+	}
+	if batch, err = batch.AwaitTurn(ctx); err == nil && len(batch.Writes) > 0 {
+		result, err = sc.commit(ctx, batch)
+	}
+	for infix, block := range findings {
+		if err == nil {
+			err = sc.absorb(infix, block)
+		}
+	}
+	return result, err
 }
 
 // sift turns a source's batch into a write, and the hashes of its keys.

@@ -158,11 +158,11 @@ func (r *run) reconcileOnce(ctx context.Context, u *unit) error {
 	sc.chunks = []*cell[checkpoint]{{}}
 	a := attempt{scan: sc, checkpoint: sc.chunks[0], seen: new(shape.Shape)}
 	_, err := r.browse(ctx, u, sc.BatchBytes, func(batch source.Batch) error {
-		p, err := a.pack(ctx, batch)
+		p, err := a.pack(ctx, new(parcel), batch)
 		if err != nil {
 			return err
 		}
-		return a.store(ctx, p)
+		return a.store(ctx, p, new(turn))
 	})
 	if err != nil {
 		return err

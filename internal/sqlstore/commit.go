@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/decant/decant/document"
 	"github.com/decant/decant/internal/row"
@@ -14,18 +15,27 @@ import (
 	"github.com/decant/decant/target"
 )
 
-func (s *store) Commit(ctx context.Context, batch target.Batch) (target.Result, error) {
-	result, err := s.commit(ctx, batch, false)
-	if errors.Is(err, ErrData) {
+// turnPatience is how long written rows wait for the batch before them.
+const turnPatience = 2 * time.Second
+
+var errEarly = errors.New("the batch before this one is not yet stored")
+
+func (s *store) Commit(ctx context.Context, batch target.Batch) (result target.Result, err error) {
+	if batch.Turn != nil && s.traits.ManyWriters && !s.dry() {
+		if result, err = s.commit(ctx, batch, false); !errors.Is(err, errEarly) && !errors.Is(err, ErrData) {
+			return result, err
+		}
+	}
+	if batch, err = batch.AwaitTurn(ctx); err != nil {
+		return result, err
+	}
+	if result, err = s.commit(ctx, batch, false); errors.Is(err, ErrData) {
 		result, err = s.commit(ctx, batch, true)
 	}
-	if err != nil {
-		return target.Result{}, err
-	}
-	if s.dry() {
+	if err == nil && s.dry() {
 		s.rehearsal.apply(batch)
 	}
-	return result, nil
+	return result, err
 }
 
 // commit stores a batch. When careful, it finds the documents that the database refuses and rejects them.
@@ -55,10 +65,18 @@ func (s *store) commit(ctx context.Context, batch target.Batch, careful bool) (r
 		if s.dry() {
 			return nil
 		}
+		patient, cancel := context.WithTimeout(ctx, turnPatience)
+		defer cancel()
+		if batch, err = batch.AwaitTurn(patient); err != nil {
+			return errEarly
+		}
 		// The state comes last, so that a writer that stalls holds no checkpoint.
 		return s.state.apply(ctx, tx, batch)
 	})
-	return result, err
+	if err != nil {
+		return target.Result{}, err
+	}
+	return result, nil
 }
 
 // writer stores one write.
@@ -243,7 +261,13 @@ func (v *view) slices(documents []document.Document, size int) iter.Seq[slice] {
 		if len(documents) == 0 {
 			return
 		}
-		next := make(chan slice, 1)
+		// Rows can be many times the size of their documents, and it is those that the caller has budgeted for.
+		const leastSize = 256 << 10
+		budget := leastSize
+		for _, d := range documents {
+			budget += 2 * len(d)
+		}
+		size, next := min(size, budget), make(chan slice, 1)
 		for s := v.cut(documents, size); ; {
 			if documents = documents[len(s.documents):]; len(documents) > 0 {
 				go func() { next <- v.cut(documents, size) }()

@@ -83,9 +83,11 @@ type Traits struct {
 	TableOptions, ChildOptions string
 	// LateKeys says that it pays to build primary keys after the first copy.
 	LateKeys bool
+	// ManyWriters says that several transactions can write at once.
+	ManyWriters bool
 	// ManyChanges says that one ALTER TABLE can add or drop several columns.
 	ManyChanges bool
-	// SliceBytes is how many bytes of rows to write at a time.
+	// SliceBytes is the most bytes of rows to write at a time.
 	SliceBytes int
 }
 

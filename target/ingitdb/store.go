@@ -178,6 +178,10 @@ func entryFile(name string) string { return stateDir + "/entries/" + name }
 
 // Commit implements target.Store.
 func (s *store) Commit(ctx context.Context, batch target.Batch) (target.Result, error) {
+	batch, err := batch.AwaitTurn(ctx)
+	if err != nil {
+		return target.Result{}, err
+	}
 	return s.update(ctx, func(tx *transaction) error {
 		if err := tx.putEntries(batch); err != nil {
 			return err

@@ -25,7 +25,7 @@ func (d dialect) Traits() sqlstore.Traits {
 			Columns: 800, KeyColumns: 32, KeyBytes: 1024, MemberBytes: 255, RowBytes: 7800, CellBytes: 28,
 			Arrays: true, NaN: true, Infinity: true,
 		},
-		Schema: d.schema, Parameter: "$", LateKeys: true, ManyChanges: true, SliceBytes: 1 << 20,
+		Schema: d.schema, Parameter: "$", LateKeys: true, ManyWriters: true, ManyChanges: true, SliceBytes: 6 << 20,
 	}
 	if !d.schemaExists {
 		traits.Setup = []string{"CREATE SCHEMA IF NOT EXISTS " + sqlstore.Quote(d.schema)}
@@ -95,6 +95,10 @@ func (dialect) Read(c sqlstore.Column) string {
 	return expression + "::" + arrayOf(c, wire(c).name)
 }
 
+// indexSettings sort a million keys in memory, and with one helper at most, since several keys are built at once.
+const indexSettings = `SELECT set_config('maintenance_work_mem', '256MB', true),
+  set_config('max_parallel_maintenance_workers', least(current_setting('max_parallel_maintenance_workers')::int, 1)::text, true)`
+
 func (tx *transaction) Reshape(_ context.Context, r sqlstore.Reshaping) ([]string, error) {
 	var changes []string
 	if r.Rekey && r.Existing.Key != nil {
@@ -113,8 +117,7 @@ func (tx *transaction) Reshape(_ context.Context, r sqlstore.Reshaping) ([]strin
 			changes = append(changes, "ADD "+constraint)
 		}
 	}
-	// The default would sort a million keys on disk.
-	return []string{"SET LOCAL maintenance_work_mem = '256MB'", "ALTER TABLE " + tx.table(r.Table) + " " + strings.Join(changes, ", ")}, nil
+	return []string{indexSettings, "ALTER TABLE " + tx.table(r.Table) + " " + strings.Join(changes, ", ")}, nil
 }
 
 func conversion(r sqlstore.Retyping) string {

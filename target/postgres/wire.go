@@ -71,6 +71,10 @@ func (s *copyStream) Read(p []byte) (int, error) {
 
 func (s *copyStream) appendRow(dst []byte, r row.Row) []byte {
 	dst = binary.BigEndian.AppendUint16(dst, s.width)
+	// Mostly only _extra would be recoded, and is NULL. No text ends in such a byte.
+	if len(s.recoded) == 1 && s.recoded[0].position == int(s.width)-1 && r[len(r)-1] == 0xFF {
+		return append(dst, r...)
+	}
 	at := 0
 	for _, c := range s.recoded {
 		before := r.Prefix(c.position - at)
