@@ -3,6 +3,7 @@ package main
 
 import (
 	"os"
+	"runtime/debug"
 	_ "time/tzdata" // expressions name time zones, which a bare container lacks
 
 	"github.com/decant/decant/internal/cli"
@@ -14,4 +15,12 @@ var version string
 // plugins is filled by this package's other files, one for each store or feature.
 var plugins []cli.Plugin
 
-func main() { os.Exit(cli.New(version, plugins).Main(os.Args)) }
+// softMemoryLimit makes the collector keep garbage from doubling what the batches under way need.
+const softMemoryLimit = 104 << 20
+
+func main() {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(softMemoryLimit)
+	}
+	os.Exit(cli.New(version, plugins).Main(os.Args))
+}

@@ -102,6 +102,7 @@ func (v *view) editsFor(ctx context.Context, tx Tx, method target.Method, keys *
 				return nil, err
 			}
 			all[i] = t.edits(stored, &wanted[i])
+			recycle(stored)
 		}
 	}
 	return all, nil
@@ -186,6 +187,7 @@ func (x *comparison) compare(ctx context.Context, tx Tx, s *shred.Shredder) erro
 			}
 			x.note(t, stored, wanted, roots)
 		})
+		recycle(stored)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package sqlstore
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/decant/decant/internal/layout"
 	"github.com/decant/decant/internal/row"
@@ -156,12 +157,22 @@ func (p *part) selectBy(ctx context.Context, tx Tx, by []int, keys *row.Buffer, 
 // lostMark stands in _extra for a row that the side table has and the main table lacks.
 var lostMark = row.AppendAlien(nil, []byte("lost"))
 
+var buffers = sync.Pool{New: func() any { return new(row.Buffer) }}
+
+// recycle lets read use the memory of rows again.
+func recycle(rows *row.Buffer) {
+	rows.Truncate(0)
+	buffers.Put(rows)
+}
+
 // read returns the rows whose first columns have the given keys.
 func (t *storedTable) read(ctx context.Context, tx Tx, by []int, keys *row.Buffer) (*row.Buffer, error) {
-	var first, second row.Buffer
-	if err := t.register().selectBy(ctx, tx, by, keys, &first); err != nil || t.side == nil {
-		return &first, err
+	first := buffers.Get().(*row.Buffer) //nolint:forcetypeassert // the pool holds nothing else
+	var second row.Buffer
+	if err := t.register().selectBy(ctx, tx, by, keys, first); err != nil || t.side == nil {
+		return first, err
 	}
+	defer recycle(first)
 	other, link := t.main, t.identity
 	if t.sparse {
 		other, link = t.side, t.locator

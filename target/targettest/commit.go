@@ -2,6 +2,7 @@ package targettest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -57,6 +58,37 @@ func conflictWritesNothing(s suite) {
 
 	p.store.commit(p.batch(1))
 	p.isAt(1)
+}
+
+// batchWaitsForItsTurn starts a batch before the one that it follows, which needs the same rows.
+func batchWaitsForItsTurn(s suite) {
+	p := newPair(s)
+	waiting, stored, result := make(chan struct{}), make(chan struct{}), make(chan error)
+	announce, second := sync.OnceFunc(func() { close(waiting) }), p.batch(2)
+	early := target.Batch{Writes: second.Writes, Turn: func(ctx context.Context) ([]target.Entry, error) {
+		announce()
+		select {
+		case <-stored:
+			return second.State, nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}}
+	go func() {
+		_, err := p.store.Commit(s.Context(), early)
+		announce()
+		result <- err
+	}()
+	<-waiting
+	p.store.commit(p.batch(1))
+	close(stored)
+	must(s.T, <-result)
+	p.isAt(2)
+
+	failure := errors.New("the batch before has failed")
+	_, err := p.store.Commit(s.Context(), target.Batch{Writes: p.batch(3).Writes, Turn: func(context.Context) ([]target.Entry, error) { return nil, failure }})
+	fails(s.T, "commit", err, failure)
+	p.isAt(2)
 }
 
 func failureMidway(s suite) {

@@ -54,6 +54,7 @@ func Run(t *testing.T, f Fixture) {
 		{name: "StatePrefixes", check: statePrefixes},
 		{name: "StateValues", check: stateValues},
 		{name: "StateRace", check: stateRace},
+		{name: "BatchWaitsForItsTurn", check: batchWaitsForItsTurn},
 		{name: "ConflictWritesNothing", check: conflictWritesNothing},
 		{name: "FailureMidway", check: failureMidway},
 		{name: "CancelledCommit", check: cancelledCommit},
