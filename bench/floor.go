@@ -58,12 +58,10 @@ func readFlat(ctx context.Context, collection *mongo.Collection, order bson.M, b
 		if cursor.RemainingBatchLength() > 0 {
 			continue
 		}
-		select {
-		case batches <- batch:
-			batch = append(make([]byte, 0, len(batch)+len(batch)/16), copyHeader...)
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := pass(ctx, batches, batch); err != nil {
+			return err
 		}
+		batch = append(make([]byte, 0, len(batch)+len(batch)/16), copyHeader...)
 	}
 	return cursor.Err()
 }

@@ -67,18 +67,23 @@ func backlog(b *bench, w workload, count int, write edit, goal float64) {
 	b.sync(w.size(), address, to.Address)
 	random := dice{rand.New(rand.NewPCG(2, 0))}
 	var start bson.Timestamp
-	s := b.measure(func() sample {
+	contenders := []contender{func() sample {
 		start.T, start.I = mongoServer(b).Admin(b, bson.D{{Key: "ping", Value: 1}}).Lookup("operationTime").Timestamp()
 		start.I++
 		writeBacklog(b, collection, count, random, write)
 		return b.sync(count, address, to.Address)
 	}, func() sample {
 		return timed(func() { readChanges(b, collection, start, count) })
-	})
+	}}
+	if goal > 0 {
+		contenders = append(contenders, followLoop(b, collection, &start, count))
+	}
+	s := b.measure(contenders...)
 	b.decant("verify", address, to.Address)
 	const name = "stream with updateLookup"
 	if goal > 0 {
 		b.report(faster(s[0], name, s[1], goal))
+		b.report(floorResult(s[0], "bare follower", s[2], s[1], goal))
 	} else {
 		b.report(beside(s[0], name, s[1]))
 	}

@@ -61,7 +61,7 @@ type Collection struct {
 	Key []string
 	// Version changes when the collection is replaced by another of its name, which voids chunks and cursors.
 	Version string
-	// Unique promises that one scan never gives two documents with the same key.
+	// Unique promises that every document has a key, and that one scan never gives two with the same.
 	Unique bool
 	// Live promises that the source's stream carries every change of this collection.
 	Live bool

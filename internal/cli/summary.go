@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/decant/decant/report"
@@ -29,6 +30,8 @@ func (p *page) sync(r *report.Sync) {
 	p.stream(r.Stream)
 	p.limits(r.Reads, r.Stopped)
 	switch read := counted(documents, "document"); {
+	case r.DryRun && slices.ContainsFunc(r.Collections, func(c report.Collection) bool { return c.Action == report.Counted }):
+		p.line("Dry run: %s counted, and none read. Nothing was written.", read)
 	case r.DryRun:
 		p.line("Dry run: %s would give %s. Nothing was written.", read, counted(written, "row"))
 	case r.Complete:
@@ -80,7 +83,7 @@ func (p *page) verify(r *report.Verify) {
 	case r.Equal:
 		p.line("Equal: %s.", compared)
 	case differing > repaired:
-		p.line("Different: %s; %s left, which --repair mends.", compared, counted(differing-repaired, "difference"))
+		p.line("Different: %s; %s left. --repair mends all but rejects.", compared, counted(differing-repaired, "difference"))
 	default:
 		p.line("Incomplete: %s.", compared)
 	}

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/decant/decant/fault"
 	"github.com/decant/decant/internal/layout"
 	"github.com/decant/decant/internal/row"
 	"github.com/decant/decant/target"
@@ -38,6 +37,8 @@ const (
 	pastASCII  = "\u0080"
 )
 
+const withName = ` WHERE "name" = ?`
+
 func (e entries) visit(ctx context.Context, tx Tx, prefix string, visit func(target.Entry) error) error {
 	query := SelectFrom(e.dialect, e.table.Name, e.table.Columns) + e.traits.Bind(withPrefix)
 	return tx.Query(ctx, query, e.table.Columns, func(r row.Row) error {
@@ -47,26 +48,30 @@ func (e entries) visit(ctx context.Context, tx Tx, prefix string, visit func(tar
 
 // versions returns the versions of those of the keys that exist.
 func (e entries) versions(ctx context.Context, tx Tx, keys ...string) (map[string]int64, error) {
+	versions, columns := map[string]int64{}, e.table.Columns[:2]
+	note := func(r row.Row) error {
+		versions[string(r.Cell(0))] = row.IntOf(r.Cell(1))
+		return nil
+	}
+	if len(keys) == 1 { // a plain query may save a round trip
+		return versions, tx.Query(ctx, SelectFrom(e.dialect, e.table.Name, columns)+e.traits.Bind(withName), columns, note, keys[0])
+	}
 	var wanted row.Buffer
 	for _, key := range keys {
 		wanted.Add(row.Of([]byte(key)))
 	}
-	versions := map[string]int64{}
-	return versions, tx.Select(ctx, &Table{Name: e.table.Name, Columns: e.table.Columns[:2]}, e.table.Key, &wanted, func(r row.Row) error {
-		versions[string(r.Cell(0))] = row.IntOf(r.Cell(1))
-		return nil
-	})
+	return versions, tx.Select(ctx, &Table{Name: e.table.Name, Columns: columns}, e.table.Key, &wanted, note)
 }
 
-func entryRows(entry target.Entry) *row.Buffer {
-	var rows row.Buffer
-	rows.Add(row.Of([]byte(entry.Key), row.AppendInt(nil, entry.Version), entry.Value))
-	return &rows
+func entryRow(key string, version int64, value []byte) row.Row {
+	return row.Of([]byte(key), row.AppendInt(nil, version), value)
 }
 
 // put stores an entry as it is, version included.
 func (e entries) put(ctx context.Context, tx Tx, entry target.Entry) error {
-	return tx.Upsert(ctx, e.table, entryRows(entry))
+	var rows row.Buffer
+	rows.Add(entryRow(entry.Key, entry.Version, entry.Value))
+	return tx.Upsert(ctx, e.table, &rows)
 }
 
 func (e entries) forget(ctx context.Context, tx Tx, prefix string) error {
@@ -81,40 +86,40 @@ func (e entries) apply(ctx context.Context, tx Tx, batch target.Batch) error {
 			return err
 		}
 	}
+	var fresh row.Buffer
 	for _, entry := range batch.State {
-		if err := e.swap(ctx, tx, entry); err != nil {
+		if entry.Version == 0 && entry.Value != nil {
+			fresh.Add(entryRow(entry.Key, 1, entry.Value))
+		} else if err := e.swap(ctx, tx, entry); err != nil {
 			return err
 		}
 	}
-	return nil
-}
-
-// swap writes an entry if it has the expected version.
-func (e entries) swap(ctx context.Context, tx Tx, entry target.Entry) error {
-	if entry.Version != 0 || entry.Value == nil {
-		changed, err := e.change(ctx, tx, entry)
-		switch {
-		case err != nil:
-			return err
-		case entry.Version > 0 && !changed, entry.Version == 0 && changed:
-			return target.ErrConflict
-		case changed || entry.Value == nil:
-			return nil
-		}
+	if fresh.Len() == 0 {
+		return nil
 	}
-	err := tx.Insert(ctx, e.table, entryRows(target.Entry{Key: entry.Key, Value: entry.Value, Version: 1}))
-	switch {
-	case !errors.Is(err, ErrDuplicate):
+	if err := tx.Insert(ctx, e.table, &fresh); !errors.Is(err, ErrDuplicate) {
 		return err
-	case entry.Version == target.AnyVersion:
-		return fault.Mark(errors.New("two runs wrote one entry at once"), fault.ErrTransient)
 	}
 	return target.ErrConflict
 }
 
+// swap changes or deletes an entry if it has the expected version.
+func (e entries) swap(ctx context.Context, tx Tx, entry target.Entry) error {
+	switch changed, err := e.change(ctx, tx, entry); {
+	case err != nil:
+		return err
+	case entry.Version > 0 && !changed, entry.Version == 0 && changed:
+		return target.ErrConflict
+	case changed || entry.Value == nil:
+		return nil
+	}
+	entry.Version = 1 // any was expected, and there is none
+	return e.put(ctx, tx, entry)
+}
+
 // change updates or deletes an entry, and reports whether it found it.
 func (e entries) change(ctx context.Context, tx Tx, entry target.Entry) (bool, error) {
-	head, tail, arguments := "DELETE FROM ", ` WHERE "name" = ?`, []any{entry.Key}
+	head, tail, arguments := "DELETE FROM ", withName, []any{entry.Key}
 	if entry.Value != nil {
 		head, tail, arguments = "UPDATE ", ` SET "value" = ?, "version" = "version" + 1`+tail, []any{entry.Value, entry.Key}
 	}

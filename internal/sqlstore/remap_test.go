@@ -2,6 +2,8 @@ package sqlstore_test
 
 import (
 	"math/rand/v2"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -9,6 +11,7 @@ import (
 
 	"github.com/decant/decant/fault"
 	"github.com/decant/decant/internal/testserver"
+	"github.com/decant/decant/target/mysql"
 )
 
 var people = []string{
@@ -105,5 +108,24 @@ func TestInterruptedChangeOfSchemaIsFinished(t *testing.T) {
 		m.db.Exec(m, "DROP INDEX by_zip ON c")
 		m.sync(people[0])
 		m.want("SELECT zip, mail FROM c", `"00501"|ann@example.com`, "501|-")
+	}, testserver.MySQL, testserver.MariaDB)
+}
+
+func TestDocumentedMySQLPrivilegesAreEnough(t *testing.T) {
+	page, err := os.ReadFile("../../docs/service.md")
+	require.NoError(t, err)
+	grant := regexp.MustCompile(`GRANT .* ON shop\.\* TO decant`).FindString(string(page))
+	on(t, func(m *mirror) {
+		m.db.Exec(m, "CREATE USER narrow IDENTIFIED BY '"+testserver.Password+"'",
+			strings.NewReplacer("shop", m.rows("SELECT database()")[0], "decant", "narrow").Replace(grant))
+		m.target, m.options.AllowDrop = mysql.New(strings.Replace(m.db.Address, "//decant:", "//narrow:", 1), ""), true
+		for _, mapping := range mappings {
+			m.maps(mapping.entry)
+			m.sync(people...)
+		}
+		m.db.Exec(m, "CREATE VIEW names AS SELECT name FROM pet")
+		m.maps(`{columns: {mail: text}}`)
+		_, err := m.try(people...)
+		require.ErrorContains(m, err, "view names")
 	}, testserver.MySQL, testserver.MariaDB)
 }
