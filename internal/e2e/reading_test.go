@@ -67,6 +67,10 @@ func (p *paused) Open(ctx context.Context, o target.Options) (_ target.Store, er
 }
 
 func (p *paused) Commit(ctx context.Context, batch target.Batch) (target.Result, error) {
+	batch, err := batch.AwaitTurn(ctx) // commits are counted in their order
+	if err != nil {
+		return target.Result{}, err
+	}
 	if p.always || slices.ContainsFunc(batch.Writes, func(w target.Write) bool { return len(w.Documents) > 0 }) {
 		if err := p.before(p.commits.Add(1)); err != nil {
 			return target.Result{}, err

@@ -330,6 +330,9 @@ func (h hooked) Open(ctx context.Context, o target.Options) (target.Store, error
 }
 
 func (h hookedStore) Commit(ctx context.Context, batch target.Batch) (result target.Result, err error) {
+	if batch, err = batch.AwaitTurn(ctx); err != nil { // hooks see commits in their order
+		return result, err
+	}
 	err = h.hook(batch, func() (err error) {
 		result, err = h.Store.Commit(ctx, batch)
 		return err
