@@ -63,7 +63,7 @@ type Options struct {
 	Sample int
 	// Readers is how many chunks are read at a time. Zero chooses from the cores and the round-trip time.
 	Readers int
-	// BatchBytes is the size of the documents of one commit. Zero chooses about 4 MB.
+	// BatchBytes is the size of the documents of one commit. Zero shares 8 MB among the chunks being read.
 	BatchBytes int
 	// Schedule, if set, has the chunks of a scan done elsewhere. It returns once RunTask has succeeded for every
 	// task. Tasks may run in any order, at once, and more than once.

@@ -109,7 +109,7 @@ func (a *App) syncCommand() *cobra.Command {
 	flags.StringVar(&job.Listen, "listen", "", "serve /metrics and /healthz on this `host:port`")
 	flags.BoolVar(&o.Restart, "restart", false, "begin unfinished scans again instead of resuming them")
 	flags.BoolVar(&o.Rescan, "rescan", false, "read every document again, even where the change stream would do")
-	flags.IntVar(&o.BatchBytes, "batch-bytes", 0, "`bytes` of documents to a commit (default: about 4 MB)")
+	flags.IntVar(&o.BatchBytes, "batch-bytes", 0, "`bytes` of documents to a commit (default: 8 MB, shared by the readers)")
 	consentFlags(flags, o)
 	job.otherSpellings(flags)
 	return a.jobCommand(job, command, func(args []string) error {

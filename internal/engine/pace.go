@@ -13,7 +13,7 @@ const (
 	maxReaders = 8
 	// readBudget is shared by the batches of the chunks that are read at a time. Each holds about three.
 	readBudget                   = 8 << 20
-	minBatchBytes, maxBatchBytes = 512 << 10, 4 << 20
+	minBatchBytes, maxBatchBytes = 512 << 10, readBudget
 )
 
 // gauge judges a server's distance by a call that began at start. If that was slow, which may be for its size,

@@ -25,7 +25,7 @@ func (d dialect) Traits() sqlstore.Traits {
 			Columns: 800, KeyColumns: 32, KeyBytes: 1024, MemberBytes: 255, RowBytes: 7800, CellBytes: 28,
 			Arrays: true, NaN: true, Infinity: true,
 		},
-		Schema: d.schema, Parameter: "$", LateKeys: true, ManyWriters: true, ManyChanges: true, SliceBytes: 6 << 20,
+		Schema: d.schema, Parameter: "$", LateKeys: true, ManyWriters: true, ManyChanges: true, SliceBytes: 12 << 20,
 	}
 	if !d.schemaExists {
 		traits.Setup = []string{"CREATE SCHEMA IF NOT EXISTS " + sqlstore.Quote(d.schema)}
