@@ -11,9 +11,9 @@ const (
 	// nearTrip is the round-trip time up to which the cores, not the network, limit a copy.
 	nearTrip   = 10 * time.Millisecond
 	maxReaders = 8
-	// readBudget is shared by the batches of the chunks that are read at a time. Each holds about three.
-	readBudget                   = 8 << 20
-	minBatchBytes, maxBatchBytes = 512 << 10, readBudget
+	// readBudget is shared by the batches of the chunks that are read at a time. Each holds about four.
+	readBudget    = 8 << 20
+	minBatchBytes = 512 << 10
 )
 
 // gauge judges a server's distance by a call that began at start. If that was slow, which may be for its size,
@@ -44,8 +44,8 @@ func (r *run) batchBytesFor(chunks int, phase report.Phase) int {
 		return r.askedBatchBytes
 	}
 	share := readBudget / max(min(chunks, r.Readers), 1)
-	if phase == report.Reconcile || phase == report.Compare {
+	if phase != report.Copy {
 		share /= 2 // the stored rows are held as well
 	}
-	return min(max(share, minBatchBytes), maxBatchBytes)
+	return max(share, minBatchBytes)
 }
