@@ -16,7 +16,7 @@ var version string
 var plugins []cli.Plugin
 
 // softMemoryLimit makes the collector keep garbage from doubling what the batches under way need.
-const softMemoryLimit = 100 << 20
+const softMemoryLimit = 96 << 20
 
 func main() {
 	if os.Getenv("GOMEMLIMIT") == "" {

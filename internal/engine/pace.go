@@ -3,8 +3,6 @@ package engine
 import (
 	"runtime"
 	"time"
-
-	"github.com/decant/decant/report"
 )
 
 const (
@@ -35,17 +33,18 @@ func (r *run) pace() {
 	default:
 		r.Readers = min(max(runtime.GOMAXPROCS(0), 2), maxReaders)
 	}
-	r.BatchBytes, r.readers = r.batchBytesFor(1, report.Follow), make(chan struct{}, r.Readers)
+	r.BatchBytes, r.readers = r.batchBytesFor(1, true), make(chan struct{}, r.Readers)
 }
 
 // batchBytesFor returns the size of a batch when there are so many chunks to read.
-func (r *run) batchBytesFor(chunks int, phase report.Phase) int {
+// Twice says that stored rows or masked documents are held beside it.
+func (r *run) batchBytesFor(chunks int, twice bool) int {
 	if r.askedBatchBytes > 0 {
 		return r.askedBatchBytes
 	}
 	share := readBudget / max(min(chunks, r.Readers), 1)
-	if phase != report.Copy {
-		share /= 2 // the stored rows are held as well
+	if twice {
+		share /= 2
 	}
 	return max(share, minBatchBytes)
 }

@@ -69,6 +69,9 @@ func (a *attempt) sift(p *parcel, batch source.Batch) error {
 	unsifted := batch.Documents
 	if u := a.scan.unit; !counted && u.where == nil && u.transform == nil && u.masker == nil {
 		p.write.Documents, unsifted = unsifted, nil
+	} else if u.masker != nil {
+		// Growing it would leave each earlier copy held by the documents in it.
+		p.refiner.masked = slices.Grow(p.refiner.masked, sizeOf(unsifted)*5/4)
 	}
 	for _, raw := range unsifted {
 		out, err := p.refiner.refine(raw)
