@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"runtime"
 	"time"
 )
@@ -33,18 +34,18 @@ func (r *run) pace() {
 	default:
 		r.Readers = min(max(runtime.GOMAXPROCS(0), 2), maxReaders)
 	}
-	r.BatchBytes, r.readers = r.batchBytesFor(1, true), make(chan struct{}, r.Readers)
+	r.BatchBytes, r.readers = cmp.Or(r.askedBatchBytes, readBudget/2), make(chan struct{}, r.Readers)
 }
 
 // batchBytesFor returns the size of a batch when there are so many chunks to read.
-// Twice says that stored rows or masked documents are held beside it.
+// Twice says that stored rows, a census or masked documents are held beside it.
 func (r *run) batchBytesFor(chunks int, twice bool) int {
 	if r.askedBatchBytes > 0 {
 		return r.askedBatchBytes
 	}
 	share := readBudget / max(min(chunks, r.Readers), 1)
 	if twice {
-		share /= 2
+		share /= 3
 	}
 	return max(share, minBatchBytes)
 }

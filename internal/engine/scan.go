@@ -55,7 +55,9 @@ type scan struct {
 }
 
 func (r *run) newScan(u *unit, p plan, durable bool) *scan {
-	return &scan{run: r, plan: p, unit: u, durable: durable, BatchBytes: r.batchBytesFor(p.Chunks+r.scanning-1, p.Phase != report.Copy || u.masker != nil)}
+	sc := &scan{run: r, plan: p, unit: u, durable: durable}
+	sc.BatchBytes = r.batchBytesFor(p.Chunks+r.scanning-1, sc.takesCensus() || u.masker != nil)
+	return sc
 }
 
 // plan splits a unit into chunks.

@@ -103,7 +103,7 @@ func (db *database) takeWriter(ctx context.Context) (tx *transaction, err error)
 		// With a write-ahead log, readers and decant never wait for each other. Secure deletion keeps
 		// deleted and newly masked values from lingering in the file.
 		db.writer, err = connect(ctx, db.path, sqlite3.OPEN_CREATE, `PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-			PRAGMA foreign_keys = OFF; PRAGMA cache_size = -16000; PRAGMA secure_delete = ON`)
+			PRAGMA foreign_keys = OFF; PRAGMA cache_size = -8000; PRAGMA secure_delete = ON`)
 	}
 	if err != nil {
 		<-db.turn
