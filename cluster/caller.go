@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/decant/decant/fault"
+	"github.com/decant/decant/internal/clock"
 )
 
 // reservePause is the wait for reads that other workers may give back.
@@ -71,7 +72,7 @@ func (c *caller) answers(ctx context.Context) bool {
 // watch returns when the calling process is gone, or the context ends.
 func (c *caller) watch(ctx context.Context) error {
 	for {
-		if err := sleep(ctx, c.patience/2); err != nil {
+		if err := clock.Sleep(ctx, c.patience/2); err != nil {
 			return err
 		}
 		if _, err := ask[bool](ctx, c, aliveQuery); err != nil {
@@ -94,7 +95,7 @@ func (c *caller) Reserve(ctx context.Context, want int64) (int64, error) {
 			c.held = append(c.held, reservation{id, answer.Reads})
 			return answer.Reads, nil
 		}
-		if err := sleep(ctx, reservePause); err != nil {
+		if err := clock.Sleep(ctx, reservePause); err != nil {
 			return 0, err
 		}
 	}
@@ -112,13 +113,4 @@ func (c *caller) Settle(ctx context.Context, granted, used int64) error {
 	c.mutex.Unlock()
 	_, err := ask[bool](ctx, c, settleQuery, id, used)
 	return err
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/decant/decant"
 	"github.com/decant/decant/fault"
+	"github.com/decant/decant/internal/clock"
 	"github.com/decant/decant/source"
 	"github.com/decant/decant/target"
 )
@@ -85,7 +86,7 @@ func (w Worker) attempt(activityCtx, life context.Context, a assignment) error {
 	line := &caller{client: w.Client, scan: a.Scan, patience: max(info.HeartbeatTimeout, DefaultTimeout/2)}
 	go func() { stop(line.watch(ctx)) }()
 	go func() {
-		for sleep(ctx, min(beat, info.HeartbeatTimeout/5)) == nil {
+		for clock.Sleep(ctx, min(beat, info.HeartbeatTimeout/5)) == nil {
 			activity.RecordHeartbeat(activityCtx)
 		}
 	}()

@@ -126,6 +126,10 @@ func TestParseRefuses(t *testing.T) {
 	for i := range 20 {
 		bomb = append(bomb, fmt.Sprintf("a%d: &a%[1]d [%s]", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 8)))
 	}
+	var wide strings.Builder
+	for i := range 20_001 {
+		fmt.Fprintf(&wide, "a%d: text, ", i)
+	}
 	for _, c := range [][2]string{
 		{"# nothing", "m.yaml:1: the file is empty"},
 		{"collections: {c: {}}", "m.yaml:1: start the file with"},
@@ -133,7 +137,15 @@ func TestParseRefuses(t *testing.T) {
 		{"format: decant/v1\ncollections:", "list what to copy"},
 		{"format: decant/v1\ncollections: [a]", "m.yaml:2: expected lines of the form"},
 		{tidy + "---\na: 1", "m.yaml:28: a second YAML document"},
-		{strings.Join(bomb, "\n"), "aliases make the mapping larger"},
+		{strings.Join(bomb, "\n"), "aliases make the file larger"},
+		{"a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a, ", 40) + "]", "aliases make the file larger"},
+		{"a: [" + strings.Repeat("1,", 1_000_000) + "]", "at most 1000000 lines and items"},
+		{strings.Repeat("[", 500) + strings.Repeat("]", 500), "nested more than 410 deep"},
+		{collection("columns: {a: {type: text, from: " + strings.Repeat("a.", 200) + "a}}"), "a path may have 200 steps"},
+		{collection("children: {k: {from: " + strings.Repeat("a.", 200) + "a}}"), "a path may have 200 steps"},
+		{collection("mask: {" + strings.Repeat("a.", 200) + "a: drop}"), "a path may have 200 steps"},
+		{collection("mask: {a" + strings.Repeat(".*", 9) + ": drop}"), "of which 8 may be *"},
+		{collection("columns: {" + wide.String() + "}"), "a table may have 20000 columns"},
 		{"a: &a [*a]", "an alias holds itself"},
 		{strings.Repeat(" ", mapping.MaxFileSize+1), "at most 16 MB"},
 		{collection("\ttable: t"), "m.yaml:4: not valid YAML"},

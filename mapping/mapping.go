@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/decant/decant/document"
+	"github.com/decant/decant/fault"
 )
 
 // Mapping is an allow-list of collections.
@@ -139,6 +140,17 @@ const (
 	Redact  MaskMethod = "redact"
 	Partial MaskMethod = "partial"
 	Drop    MaskMethod = "drop"
+	// Stars writes "***" for a value of any type, where Redact would empty or remove it.
+	Stars MaskMethod = "stars"
+)
+
+// The words that each setting takes.
+var (
+	types       = []Type{Text, Bigint, Double, Decimal, Boolean, Timestamp, Date, UUID, Bytes, JSON, ObjectID}
+	arrayForms  = []ArrayForm{Joined, Native}
+	newFields   = []NewFields{IgnoreFields, KeepFields, AddFields}
+	deletes     = []Deletes{RemoveDeleted, MarkDeleted, IgnoreDeleted}
+	maskMethods = []MaskMethod{Hash, Redact, Partial, Drop, Stars}
 )
 
 // Functions are Go functions that expressions may call by name. Each must give the same result for the same
@@ -157,4 +169,9 @@ func (p Place) Prefix() string {
 		return ""
 	}
 	return fmt.Sprintf("%s:%d: ", p.File, p.Line)
+}
+
+// Errorf formats an error of the class fault.ErrUsage that starts with the place.
+func (p Place) Errorf(format string, args ...any) error {
+	return fault.Usage("%s%w", p.Prefix(), fmt.Errorf(format, args...))
 }

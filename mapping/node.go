@@ -2,6 +2,7 @@ package mapping
 
 import (
 	"regexp"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -14,30 +15,11 @@ type node struct {
 
 func (n node) place() Place { return Place{n.file, n.Line} }
 
-func (n node) errorf(format string, args ...any) error { return n.place().errorf(format, args...) }
+func (n node) errorf(format string, args ...any) error { return n.place().Errorf(format, args...) }
 
 func (n node) child(i int) node { return node{n.Content[i], n.file} }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
-
-// expand replaces the aliases below n, and takes the size of the result from budget.
-func (n node) expand(budget *int, depth int) error {
-	switch *budget -= len(n.Value) + 2; {
-	case *budget < 0:
-		return n.errorf("aliases make the mapping larger than %d MB", MaxFileSize>>20)
-	case depth > maxNesting:
-		return n.errorf("the mapping is nested more than %d deep, or an alias holds itself", maxNesting)
-	}
-	for i, child := range n.Content {
-		if child.Kind == yaml.AliasNode {
-			n.Content[i] = child.Alias
-		}
-		if err := n.child(i).expand(budget, depth+1); err != nil {
-			return err
-		}
-	}
-	return nil
-}
 
 // text returns a scalar as it was typed, so that a name such as 007 or no stays a name.
 func (n node) text() (string, error) {
@@ -101,16 +83,17 @@ func (n node) flatten(taken map[string]int) (members []member, err error) {
 	return members, nil
 }
 
+// Compiling these would slow the start of every run, and few write a mapping.
 var (
-	plainText  = regexp.MustCompile(`^[\pL_$][\pL\pN_$.*/\\-]*$`)
-	singleLine = regexp.MustCompile(`^[\pL\pN -~]*$`)
+	plainText  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL_$][\pL\pN_$.*/\\-]*$`) })
+	singleLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\pN -~]*$`) })
 )
 
 func textNode(text string) *yaml.Node {
 	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
-	if !singleLine.MatchString(text) {
+	if !singleLine().MatchString(text) {
 		n.Style = yaml.DoubleQuotedStyle
-	} else if !plainText.MatchString(text) {
+	} else if !plainText().MatchString(text) {
 		n.Style = yaml.SingleQuotedStyle
 	}
 	return n

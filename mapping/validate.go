@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/decant/decant/document"
-	"github.com/decant/decant/fault"
 	"github.com/decant/decant/internal/spelling"
 )
 
@@ -16,6 +15,8 @@ const (
 	ownTablePrefix = "_decant_"
 	// maxWildcards bounds the ways in which a mask's path can match a name with dots.
 	maxWildcards = 8
+	// maxColumns is above what any target holds in a table.
+	maxColumns = 20_000
 )
 
 // Validate finds the first fault that shows without a source or a target, but for those inside expressions.
@@ -25,9 +26,9 @@ func (m Mapping) Validate() error {
 	for _, c := range m.Collections {
 		switch at := c.Table.Place; {
 		case c.Name == "":
-			return at.errorf("a collection needs a name")
+			return at.Errorf("a collection needs a name")
 		case names[c.Name]:
-			return at.errorf("the collection %q is mapped twice; give one entry another name, and set its from", c.Name)
+			return at.Errorf("the collection %q is mapped twice; give one entry another name, and set its from", c.Name)
 		}
 		names[c.Name] = true
 		if err := c.validate(tables); err != nil {
@@ -37,27 +38,23 @@ func (m Mapping) Validate() error {
 	return nil
 }
 
-func (p Place) errorf(format string, args ...any) error {
-	return fault.Usage("%s%w", p.Prefix(), fmt.Errorf(format, args...))
-}
-
 func (c Collection) validate(tables map[string]bool) error {
 	at := c.Table.Place
 	if err := checkWord("deletes", c.Deletes, deletes); err != nil {
-		return at.errorf("%w", err)
+		return at.Errorf("%w", err)
 	}
 	if len(c.Table.From) > 0 {
-		return at.errorf("the root table of %q cannot come from a path; make it a child", c.Name)
+		return at.Errorf("the root table of %q cannot come from a path; make it a child", c.Name)
 	}
 	if c.Query != nil {
 		if err := c.Query.Validate(); err != nil {
-			return at.errorf("the query of %q is not a BSON document: %w", c.Name, err)
+			return at.Errorf("the query of %q is not a BSON document: %w", c.Name, err)
 		}
 	}
 	paths := map[string]bool{}
 	for _, mask := range c.Masks {
 		if err := mask.validate(paths); err != nil {
-			return mask.Place.errorf("the mask on %s: %w", mask.Path, err)
+			return mask.Place.Errorf("the mask on %.200s: %w", mask.Path, err)
 		}
 	}
 	return c.Table.validate(0, tables)
@@ -81,16 +78,16 @@ func (m Mask) validate(paths map[string]bool) error {
 
 func (t Table) validate(depth int, tables map[string]bool) error {
 	if err := t.validateSettings(depth, tables); err != nil {
-		return t.Place.errorf("%w", err)
+		return t.Place.Errorf("%w", err)
 	}
 	names := map[string]bool{}
 	for _, c := range t.Columns {
 		if names[c.Name] {
-			return c.Place.errorf("there are two columns called %q", c.Name)
+			return c.Place.Errorf("there are two columns called %q", c.Name)
 		}
 		names[c.Name] = true
 		if err := c.validate(depth); err != nil {
-			return c.Place.errorf("column %q: %w", c.Name, err)
+			return c.Place.Errorf("column %q: %w", c.Name, err)
 		}
 	}
 	for _, child := range t.Children {
@@ -105,6 +102,10 @@ func (t Table) validateSettings(depth int, tables map[string]bool) error {
 	switch wildcard := slices.Index(t.From, document.Any); {
 	case depth > document.MaxDepth:
 		return fmt.Errorf("child tables are nested more than %d deep", document.MaxDepth)
+	case len(t.From) > document.MaxDepth:
+		return errLongPath
+	case len(t.Columns) > maxColumns:
+		return fmt.Errorf("a table may have %d columns; map the rest as one json column from %s", maxColumns, restText)
 	case !document.PlainText([]byte(t.Name)):
 		return fmt.Errorf("the table name %q has NUL or is not UTF-8", t.Name)
 	case strings.HasPrefix(strings.ToLower(t.Name), ownTablePrefix):
@@ -144,6 +145,8 @@ func (c Column) validateSource(depth int) error {
 	switch from := c.From; {
 	case c.Expr != "" && (!from.Local() || len(from.Path) > 0):
 		return errFromAndExpr
+	case len(from.Path)+from.Up > document.MaxDepth:
+		return errLongPath
 	case from.Up < 0 || from.Up > depth:
 		return fmt.Errorf("from %s leads above the root table", from)
 	case slices.Contains(from.Path, document.Any):
@@ -156,6 +159,7 @@ func (c Column) validateSource(depth int) error {
 
 var (
 	errFromAndExpr = errors.New("give either from or expr, not both")
+	errLongPath    = fmt.Errorf("a path may have %d steps, as a document may have that many levels", document.MaxDepth)
 
 	sqlTypeName = regexp.MustCompile(`(?i)^[a-z_][a-z0-9_]*(\.[a-z_][a-z0-9_]*)?` +
 		`( *\( *\d+ *(, *-?\d+ *)?\)| *\[\d*\]| +(varying|precision|char|character|unsigned|signed|array|with(out)? +time +zone))*$`)

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/decant/decant/internal/cli"
 	"github.com/decant/decant/internal/golden"
@@ -27,9 +26,7 @@ func TestReferenceIsCurrent(t *testing.T) {
 	root := cli.New("", plugins).Root()
 	page := bytes.NewBufferString(referenceHead)
 	fmt.Fprintf(page, "```text\n%s\n```\n", root.Long)
-	for _, command := range root.Commands() {
-		describeCommand(page, command)
-	}
+	describeChildren(page, root)
 	golden.Check(t, "../../docs/commands.md", page.Bytes())
 }
 
@@ -39,29 +36,20 @@ func describeCommand(page *bytes.Buffer, command *cobra.Command) {
 		about = command.Short + "."
 	}
 	fmt.Fprintf(page, "\n## %s\n\n%s\n", command.CommandPath(), about)
-	if command.Runnable() {
-		fmt.Fprintf(page, "\n```text\n%s\n```\n", strings.TrimSpace(command.UseLine()+"\n\n"+command.Example))
-	}
-	heading := "\n| Flag | Meaning |\n|---|---|\n"
-	command.NonInheritedFlags().VisitAll(func(f *pflag.Flag) {
-		if !f.Hidden {
-			fmt.Fprintf(page, "%s%s", heading, describeFlag(f))
-			heading = ""
+	fmt.Fprintf(page, "\n```text\n%s\n```\n", cli.Synopsis(command))
+	for _, section := range cli.FlagSections(command) {
+		fmt.Fprintf(page, "\n| %s | Meaning |\n|---|---|\n", section.Heading)
+		for _, flag := range section.Entries {
+			fmt.Fprintf(page, "| `%s` | %s |\n", flag.Name, strings.NewReplacer("|", `\|`, "*", `\*`).Replace(flag.Meaning))
 		}
-	})
-	for _, child := range command.Commands() {
-		describeCommand(page, child)
 	}
+	describeChildren(page, command)
 }
 
-func describeFlag(f *pflag.Flag) string {
-	value, usage := pflag.UnquoteUsage(f)
-	name := strings.TrimSpace("--" + f.Name + " " + strings.ToUpper(value))
-	if f.Shorthand != "" {
-		name = "-" + f.Shorthand + ", " + name
+func describeChildren(page *bytes.Buffer, command *cobra.Command) {
+	for _, child := range cli.Subcommands(command) {
+		if child.Name() != "completion" {
+			describeCommand(page, child)
+		}
 	}
-	if !strings.Contains(" 0 0s false [] ", " "+f.DefValue+" ") && f.DefValue != "" {
-		usage += " (default " + f.DefValue + ")"
-	}
-	return fmt.Sprintf("| `%s` | %s |\n", name, strings.NewReplacer("|", `\|`, "*", `\*`).Replace(usage))
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -33,7 +32,7 @@ const (
 
 // This file's name puts its plugin last, so that runOnWorkers sees the job as the others have left it.
 func init() {
-	plugins = append(plugins, cli.Plugin{Flags: clusterFlags, Around: runOnWorkers, Command: workerCommand})
+	plugins = append(plugins, cli.Plugin{Flags: clusterFlags, Topic: "Several machines", Around: runOnWorkers, Command: workerCommand})
 }
 
 func clusterFlags(command string, flags *pflag.FlagSet) {
@@ -48,8 +47,6 @@ func temporalFlags(flags *pflag.FlagSet, usage string) {
 	flags.String(queueFlag, "", "the `name` of the workers' task queue (default: TEMPORAL_TASK_QUEUE, or "+cluster.DefaultQueue+")")
 }
 
-func programVersion() string { return cli.New(version, nil).Root().Version }
-
 func queueOf(flags *pflag.FlagSet) string {
 	return cmp.Or(flags.Lookup(queueFlag).Value.String(), os.Getenv("TEMPORAL_TASK_QUEUE"), cluster.DefaultQueue)
 }
@@ -60,7 +57,7 @@ func dialTemporal(ctx context.Context, flags *pflag.FlagSet, logs slog.Handler) 
 
 func runOnWorkers(ctx context.Context, job *cli.Job, next func(context.Context) error) error {
 	if !job.Flags.Changed(temporalFlag) {
-		if err := refuseFlags(job, "a run with --temporal", queueFlag, timeoutFlag); err != nil {
+		if err := job.RefuseFlags("a run with --temporal", queueFlag, timeoutFlag); err != nil {
 			return err
 		}
 		return next(ctx)
@@ -82,7 +79,7 @@ func runOnWorkers(ctx context.Context, job *cli.Job, next func(context.Context) 
 	}
 	scheduler, err := cluster.NewScheduler(temporal, job.Source, cluster.Job{
 		Source: job.SourceArgument, Target: job.TargetArgument, Schema: job.Schema,
-		BatchBytes: job.Options.BatchBytes, Version: programVersion(),
+		BatchBytes: job.Options.BatchBytes, Version: job.Version,
 	}, options)
 	if err != nil {
 		return err
@@ -121,11 +118,10 @@ func checkClusterJob(job *cli.Job) (options cluster.Options, err error) {
 
 // checkNetworked quotes no address, since on a worker it may be the value of any variable.
 func checkNetworked(job *cli.Job) error {
-	if cli.IsPath(job.SourceAddress) || hasScheme(job.SourceAddress, rtdb.ExportScheme) {
+	if cli.IsPath(job.SourceAddress) || cli.HasScheme(job.SourceAddress, rtdb.ExportScheme) {
 		return fault.Usage("the source is a local file, which workers on other machines cannot read; leave out --temporal")
 	}
-	servers := []string{"postgres://", "postgresql://", "mysql://", "mariadb://"}
-	if !slices.ContainsFunc(servers, func(prefix string) bool { return hasScheme(job.TargetAddress, prefix) }) {
+	if !cli.HasScheme(job.TargetAddress, "postgres://", "postgresql://", "mysql://", "mariadb://") {
 		return fault.Usage("workers on other machines cannot write to a local file or folder; " +
 			"name a postgres:// or mysql:// target, or leave out --temporal")
 	}
@@ -133,7 +129,7 @@ func checkNetworked(job *cli.Job) error {
 }
 
 func openForWorkers(ctx context.Context, job *cli.Job) (source.Source, error) {
-	if hasScheme(job.SourceAddress, bigtablePrefix) {
+	if cli.HasScheme(job.SourceAddress, bigtablePrefix) {
 		return bigtablecli.OpenBriefer(ctx, job)
 	}
 	from, _, err := job.OpenSource(ctx)
@@ -148,7 +144,7 @@ func closeSource(from source.Source) {
 
 func workerCommand(app *cli.App) *cobra.Command {
 	command := &cobra.Command{
-		Use: "worker", Short: "Take chunks from a Temporal cluster", Args: cobra.NoArgs,
+		Use: "worker", Short: "Take chunks from a Temporal cluster", Args: cli.Arguments(),
 		Long: "Read and store chunks for every sync and verify that is run with --temporal on the same task queue.\n" +
 			"The worker needs the variables that their env:NAME addresses name, and their DECANT_MASK_KEY.\n" +
 			"Namespace, TLS and API key come from Temporal's TEMPORAL_* variables or its temporal.toml.",
@@ -158,9 +154,6 @@ func workerCommand(app *cli.App) *cobra.Command {
 	temporalFlags(flags, "the `host:port` of the Temporal server (default: TEMPORAL_ADDRESS, or localhost:7233)")
 	readers := flags.Int("readers", 0, "chunks to read at a time (default: one for each core, and at least 2)")
 	command.RunE = func(c *cobra.Command, _ []string) error {
-		if *readers < 0 {
-			return fault.Usage("--readers takes a value above zero")
-		}
 		temporal, err := dialTemporal(c.Context(), flags, slog.NewTextHandler(logWriter{app}, &slog.HandlerOptions{Level: slog.LevelWarn}))
 		if err != nil {
 			return err
@@ -173,7 +166,7 @@ func workerCommand(app *cli.App) *cobra.Command {
 			}
 		}
 		return cluster.Worker{
-			Client: temporal, Queue: queueOf(flags), Version: programVersion(), Options: options, Clean: app.Clean, Logf: app.Logf,
+			Client: temporal, Queue: queueOf(flags), Version: app.Version, Options: options, Clean: app.Clean, Logf: app.Logf,
 			Open: func(ctx context.Context, job cluster.Job, budget cluster.Budget) (source.Source, target.Target, error) {
 				return joinJob(ctx, app.NewJob(cli.Sync), job, budget)
 			},
@@ -195,9 +188,9 @@ func joinJob(ctx context.Context, job *cli.Job, given cluster.Job, budget cluste
 		return nil, nil, err
 	}
 	switch {
-	case hasScheme(job.SourceAddress, firestorePrefix):
+	case cli.HasScheme(job.SourceAddress, firestorePrefix):
 		from, err = firestore.Join(ctx, job.SourceAddress, given.Brief, budget)
-	case hasScheme(job.SourceAddress, bigtablePrefix):
+	case cli.HasScheme(job.SourceAddress, bigtablePrefix):
 		from, err = bigtablecli.Join(ctx, job.SourceAddress, given.Brief)
 	default:
 		from, _, err = job.OpenSource(ctx)

@@ -25,6 +25,11 @@ func (a *App) Resolve(address string) (string, error) {
 // IsPath reports whether an address is a file or folder rather than a URL.
 func IsPath(address string) bool { return !strings.Contains(address, "://") }
 
+// HasScheme reports whether an address starts, in any case, with one of the prefixes, such as "postgres://".
+func HasScheme(address string, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.EqualFold(address[:min(len(address), len(prefix))], prefix) })
+}
+
 func (a *App) sources() (kinds []*SourceKind) {
 	for _, p := range a.plugins {
 		if p.Source != nil {
@@ -51,7 +56,7 @@ func (a Address) form() Address { return a }
 func findKind[K kind](role, address string, kinds []K) (found K, _ string, err error) {
 	for _, k := range kinds {
 		for _, prefix := range k.form().Prefixes {
-			if len(address) >= len(prefix) && strings.EqualFold(address[:len(prefix)], prefix) {
+			if HasScheme(address, prefix) {
 				return k, prefix + address[len(prefix):], nil
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -32,8 +33,9 @@ const (
 type App struct {
 	// Stdout takes results, and Stderr progress. Prefer Logf to Stderr: it hides passwords.
 	Stdout, Stderr io.Writer
+	// Version is that of the program.
+	Version string
 
-	version string
 	plugins []Plugin
 	secrets secrets
 	// started says that the command line was understood.
@@ -45,7 +47,7 @@ func New(version string, plugins []Plugin) *App {
 	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
 		version = info.Main.Version
 	}
-	return &App{Stdout: os.Stdout, Stderr: os.Stderr, version: version, plugins: plugins}
+	return &App{Stdout: os.Stdout, Stderr: os.Stderr, Version: version, plugins: plugins}
 }
 
 // Main runs a command line, whose first word is the program's name, and returns the exit code.
@@ -64,6 +66,9 @@ func (a *App) Main(args []string) int {
 	switch {
 	case err != nil && !a.started:
 		err = fault.Usage("%s\nSee `%s --help`.", strings.TrimSpace(err.Error()), command.CommandPath())
+		if slices.Contains(args, "--json") {
+			_ = a.NewJob("").printJSON(err) // the message on standard error remains
+		}
 	case ctx.Err() != nil && errors.Is(err, context.Canceled):
 		err = errInterrupted
 	}
@@ -112,7 +117,7 @@ func (a *App) program(name string) *cobra.Command {
 		Use:     "decant",
 		Short:   "Mirror document databases into tables, and keep them current",
 		Long:    "Mirror document databases into tables, and keep them current.\n\n" + a.addressHelp() + "\n" + exitHelp,
-		Version: a.version,
+		Version: a.Version,
 	}
 	root.SetVersionTemplate("decant {{.Version}}\n")
 	root.AddCommand(a.syncCommand(), a.inferCommand(), a.verifyCommand(), a.statusCommand(), a.schemaCommand(), a.versionCommand())
@@ -127,12 +132,17 @@ func (a *App) program(name string) *cobra.Command {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetOut(a.Stdout)
 	root.SetErr(a.Stderr)
+	root.SetUsageFunc(printUsage)
+	root.InitDefaultCompletionCmd()
 	a.noteStart(root)
 	return root
 }
 
 // noteStart tells cobra's own errors, which are all of usage, from those of a command that ran.
 func (a *App) noteStart(command *cobra.Command) {
+	if !command.Runnable() && command.HasParent() { // left to cobra, a mistyped command below it would print the help and succeed
+		command.Args, command.RunE = cobra.NoArgs, func(c *cobra.Command, _ []string) error { return c.Help() }
+	}
 	if run := command.RunE; run != nil {
 		command.RunE = func(c *cobra.Command, args []string) error {
 			a.started = true
@@ -144,16 +154,9 @@ func (a *App) noteStart(command *cobra.Command) {
 	}
 }
 
-const exitHelp = `Exit codes:
-  0  complete
-  1  failed or interrupted
-  2  wrong usage or mapping, or a consent is missing
-  3  incomplete: rejects, a budget reached, differences found
-  4  the source or target cannot be opened`
-
 func (a *App) schemaCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "mapping-schema", Short: "Print the JSON Schema of decant.yaml, for editors", Args: cobra.NoArgs,
+		Use: "mapping-schema", Short: "Print the JSON Schema of decant.yaml, for editors", Args: Arguments(),
 		RunE: func(*cobra.Command, []string) error {
 			_, err := a.Stdout.Write(mapping.JSONSchema())
 			return err
@@ -163,9 +166,9 @@ func (a *App) schemaCommand() *cobra.Command {
 
 func (a *App) versionCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+		Use: "version", Short: "Print the version", Args: Arguments(),
 		RunE: func(*cobra.Command, []string) error {
-			_, err := fmt.Fprintln(a.Stdout, "decant", a.version)
+			_, err := fmt.Fprintln(a.Stdout, "decant", a.Version)
 			return err
 		},
 	}

@@ -16,7 +16,7 @@ func (a *App) jobCommand(job *Job, command *cobra.Command, prepare func(args []s
 	job.Flags.BoolVar(&job.JSON, "json", false, "print the report as one JSON object")
 	for _, p := range a.plugins {
 		if p.Flags != nil {
-			p.Flags(job.Command, job.Flags)
+			underTopic(job.Flags, p.Topic, func() { p.Flags(job.Command, job.Flags) })
 		}
 	}
 	job.Flags.SortFlags = false
@@ -30,21 +30,28 @@ func (a *App) jobCommand(job *Job, command *cobra.Command, prepare func(args []s
 	return command
 }
 
-// checkFlags refuses an empty value, which is what an unset shell variable gives: without --map or --only, more is copied.
-func (j *Job) checkFlags() (err error) {
-	j.Flags.Visit(func(f *pflag.Flag) {
-		list, isList := f.Value.(pflag.SliceValue)
-		if f.Value.String() == "" || isList && len(list.GetSlice()) == 0 {
+// checkValues refuses a negative count, and an empty value. That is what an unset shell variable gives, and without
+// --map or --only, more is copied.
+func checkValues(flags *pflag.FlagSet) (err error) {
+	flags.Visit(func(f *pflag.Flag) {
+		switch list, isList := f.Value.(pflag.SliceValue); {
+		case f.Value.String() == "" || isList && len(list.GetSlice()) == 0:
 			err = errors.New("--" + f.Name + " is empty")
+		case f.Value.Type() == "int" && strings.HasPrefix(f.Value.String(), "-"):
+			err = errors.New("--" + f.Name + " cannot be negative")
 		}
 	})
+	return err
+}
+
+func (j *Job) checkFlags() error {
 	for i, name := range j.Options.Only {
 		j.Options.Only[i] = strings.TrimSpace(name)
 	}
-	if o := j.Options; o.Readers < 0 || o.BatchBytes < 0 || o.Every < 0 || o.Every == 0 && j.Flags.Changed("every") {
-		return errors.New("--every, --readers and --batch-bytes take a value above zero")
+	if j.Options.Every <= 0 && j.Flags.Changed("every") {
+		return errors.New("--every takes a time above zero, such as 5m")
 	}
-	return err
+	return checkValues(j.Flags)
 }
 
 // takeArguments fills the places that no flag has filled, in order.
@@ -57,12 +64,28 @@ func takeArguments(args []string, places ...*string) error {
 		}
 	}
 	if len(args) > 0 {
-		return errors.New("there are too many arguments; quote an address that has spaces")
+		return errTooMany
 	}
 	return nil
 }
 
-var errNoSource = errors.New("name a SOURCE")
+var (
+	errNoSource = errors.New("name a SOURCE")
+	errTooMany  = errors.New("there are too many arguments; quote an address that has spaces")
+)
+
+// Arguments checks that a command has one argument for each name in its usage, and no empty flag or negative count.
+func Arguments(names ...string) cobra.PositionalArgs {
+	return func(c *cobra.Command, args []string) error {
+		switch {
+		case len(args) < len(names):
+			return errors.New("name the " + names[len(args)])
+		case len(args) > len(names):
+			return errTooMany
+		}
+		return checkValues(c.Flags())
+	}
+}
 
 func (j *Job) takeAddresses(args []string) error {
 	if err := takeArguments(args, &j.SourceArgument, &j.TargetArgument); err != nil {
@@ -110,7 +133,7 @@ func (a *App) syncCommand() *cobra.Command {
 	flags.BoolVar(&o.Restart, "restart", false, "begin unfinished scans again instead of resuming them")
 	flags.BoolVar(&o.Rescan, "rescan", false, "read every document again, even where the change stream would do")
 	flags.IntVar(&o.BatchBytes, "batch-bytes", 0, "`bytes` of documents to a commit (default: 8 MB, shared by the readers)")
-	consentFlags(flags, o)
+	underTopic(flags, "Consents, each asked for by the error that needs it", func() { consentFlags(flags, o) })
 	job.otherSpellings(flags)
 	return a.jobCommand(job, command, func(args []string) error {
 		for _, id := range *ids {
@@ -153,6 +176,7 @@ func (a *App) verifyCommand() *cobra.Command {
 		Short: "Compare a mirror with its source, in both directions",
 		Long: "Map the source again by the mapping that the target stores, and compare it with the values read back.\n" +
 			"Differences give the exit code 3. It may run beside a sync.",
+		Example: "  decant verify mongodb://localhost/shop postgres://localhost/analytics",
 	}
 	command.Flags().BoolVar(&job.Options.Repair, "repair", false, "mend the documents that differ")
 	job.schemaFlag(command.Flags())
@@ -162,7 +186,11 @@ func (a *App) verifyCommand() *cobra.Command {
 
 func (a *App) statusCommand() *cobra.Command {
 	job := a.NewJob(Status)
-	command := &cobra.Command{Use: "status [TARGET]", Short: "Show a mirror's tables, position, lag, misfits, rejects and recent runs"}
+	command := &cobra.Command{
+		Use:     "status [TARGET]",
+		Short:   "Show a mirror's tables, position, lag, misfits, rejects and recent runs",
+		Example: "  decant status postgres://localhost/analytics",
+	}
 	job.schemaFlag(command.Flags())
 	return a.jobCommand(job, command, func(args []string) error { return takeArguments(args, &job.TargetArgument) })
 }

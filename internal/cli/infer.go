@@ -36,7 +36,7 @@ func (a *App) inferCommand() *cobra.Command {
 	flags.BoolVar(&f.force, "force", false, "replace that file if it exists")
 	flags.BoolVar(&f.diagram, "diagram", false, "write the tables as a Mermaid ER diagram instead")
 	job.mapFlag(flags, "a mapping `file` to start from")
-	flags.IntVar(&job.Options.Sample, "sample", 0, "`documents` to look at in each collection (default 10000)")
+	flags.IntVar(&job.Options.Sample, "sample", 0, "`documents` to look at in each collection (default: 10000)")
 	flags.BoolVar(&f.all, "all", false, "look at every document")
 	job.readingFlags(flags)
 	return a.jobCommand(job, command, func(args []string) error {

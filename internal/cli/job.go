@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/decant/decant"
+	"github.com/decant/decant/fault"
 	"github.com/decant/decant/internal/mask"
 	"github.com/decant/decant/mapping"
 	"github.com/decant/decant/report"
@@ -67,6 +68,14 @@ func (a *App) NewJob(command string) *Job {
 	return job
 }
 
+// RefuseFlags fails if one of the flags was given, since it has no effect without what it needs.
+func (j *Job) RefuseFlags(need string, names ...string) error {
+	if i := slices.IndexFunc(names, j.Flags.Changed); i >= 0 {
+		return fault.Usage("--%s needs %s; leave it out", names[i], need)
+	}
+	return nil
+}
+
 // Run does the job with its plugins and its progress display, and prints the report.
 // Return its error from a command as it is, for the right message and exit code.
 func (j *Job) Run(ctx context.Context) error {
@@ -118,7 +127,7 @@ func (j *Job) readMapping() error {
 	if j.MapFile == "" {
 		return nil
 	}
-	data, err := mapping.ReadFile(j.MapFile)
+	root, err := mapping.LoadYAML(j.MapFile)
 	if err != nil {
 		return err
 	}
@@ -126,11 +135,11 @@ func (j *Job) readMapping() error {
 		if p.ReadMapping == nil {
 			continue
 		}
-		if j.Options.Mapping, err = p.ReadMapping(j, data); err != nil || j.Options.Mapping != nil {
+		if j.Options.Mapping, err = p.ReadMapping(j, root); err != nil || j.Options.Mapping != nil {
 			return err
 		}
 	}
-	j.Options.Mapping, err = mapping.Parse(j.MapFile, data)
+	j.Options.Mapping, err = mapping.FromYAML(j.MapFile, root)
 	return err
 }
 

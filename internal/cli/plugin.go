@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/decant/decant/mapping"
 	"github.com/decant/decant/source"
@@ -24,16 +25,18 @@ type Plugin struct {
 	Source *SourceKind
 	Target *TargetKind
 
-	// Flags adds flags to one of the commands above.
+	// Flags adds flags to one of the commands above, which the help lists under Topic.
 	Flags func(command string, flags *pflag.FlagSet)
+	Topic string
 	// Around wraps each job once its addresses are resolved and its mapping is read. Next opens the stores that
 	// the job does not have yet, runs it, sets its report and closes what it opened; it may be called many times,
 	// or never. The report is printed after Around returns.
 	Around func(ctx context.Context, job *Job, next func(context.Context) error) error
 	// ReadMapping translates a --map file of another format. It returns nil, and no error, for one that is not its own.
-	ReadMapping func(job *Job, data []byte) (*mapping.Mapping, error)
+	ReadMapping func(job *Job, root *yaml.Node) (*mapping.Mapping, error)
 
 	// Command returns a further command. Its errors give exit codes by their class in package fault.
+	// One that only holds others needs no Args or RunE.
 	Command func(app *App) *cobra.Command
 	// Program is a name of the binary under which it runs that command alone.
 	Program string

@@ -3,10 +3,13 @@ package cli
 import (
 	"bytes"
 	"context"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/require"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/decant/decant/fault"
 	"github.com/decant/decant/mapping"
@@ -20,14 +23,16 @@ func quietApp(plugins ...Plugin) (app *App, stdout, stderr *bytes.Buffer) {
 
 func TestPluginReplacesTheReport(t *testing.T) {
 	app, stdout, _ := quietApp(Plugin{
-		ReadMapping: func(*Job, []byte) (*mapping.Mapping, error) { return &mapping.Mapping{}, nil },
+		ReadMapping: func(*Job, *yaml.Node) (*mapping.Mapping, error) { return &mapping.Mapping{}, nil },
 		Around: func(_ context.Context, job *Job, _ func(context.Context) error) error {
 			job.Report, job.Incomplete = map[string]any{"from": job.SourceAddress, "mapped": job.Options.Mapping != nil}, true
 			return nil
 		},
 	})
 	t.Setenv("FROM", "somewhere")
-	require.Equal(t, exitIncomplete, app.Main([]string{"decant", "sync", "env:FROM", "--map", "plugin.go", "--json"}))
+	file := filepath.Join(t.TempDir(), "other.yaml")
+	require.NoError(t, os.WriteFile(file, []byte("other: format"), 0o600))
+	require.Equal(t, exitIncomplete, app.Main([]string{"decant", "sync", "env:FROM", "--map", file, "--json"}))
 	require.JSONEq(t, `{"from": "somewhere", "mapped": true}`, stdout.String())
 }
 

@@ -5,7 +5,6 @@ import (
 
 	"github.com/decant/decant/document"
 	"github.com/decant/decant/document/shape"
-	"github.com/decant/decant/fault"
 	"github.com/decant/decant/internal/spelling"
 )
 
@@ -14,8 +13,8 @@ func (m *Masker) CheckKey(fields []string) error {
 	for i, mask := range m.masks {
 		for _, field := range fields {
 			if len(m.starts[i].followMember(nil, []byte(field))) > 0 {
-				return fault.Usage("%sthe mask on %s reaches %s, which identifies the document and cannot be masked; name another field",
-					mask.Place.Prefix(), mask.Path, document.Path{field})
+				return mask.Place.Errorf("the mask on %s reaches %s, which identifies the document and cannot be masked; name another field",
+					mask.Path, document.Path{field})
 			}
 		}
 	}
@@ -61,8 +60,8 @@ func (c *Coverage) Err(collection string) error {
 	if nearest := spelling.Nearest(mask.Path.String(), appendPaths(nil, nil, &c.seen)); nearest != "" {
 		hint = "; the nearest field is " + nearest
 	}
-	return fault.Usage("%sthe mask on %s matches nothing in %s%s. Correct it, or write {method: %s, optional: true}",
-		mask.Place.Prefix(), mask.Path, collection, hint, mask.Method)
+	return mask.Place.Errorf("the mask on %s matches nothing in %s%s. Correct it, or write {method: %s, optional: true}",
+		mask.Path, collection, hint, mask.Method)
 }
 
 func appendPaths(paths []string, at document.Path, s *shape.Shape) []string {

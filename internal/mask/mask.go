@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	"github.com/decant/decant/document"
-	"github.com/decant/decant/fault"
 	"github.com/decant/decant/mapping"
 )
 
@@ -34,10 +33,10 @@ func New(masks []mapping.Mask, key []byte) (*Masker, error) {
 		strength := slices.Index(byStrength, mask.Method)
 		switch {
 		case strength < 0 || len(mask.Path) == 0:
-			return nil, fault.Usage("%sthe mask on %s needs a field and one of the methods %v", mask.Place.Prefix(), mask.Path, byStrength)
+			return nil, mask.Place.Errorf("the mask on %s needs a field and one of the methods %v", mask.Path, byStrength)
 		case mask.Method == mapping.Hash && len(key) == 0:
-			return nil, fault.Usage("%sthe hash mask on %s needs a secret key; set %s to a long random text, and keep it for later runs",
-				mask.Place.Prefix(), mask.Path, KeyVariable)
+			return nil, mask.Place.Errorf("the hash mask on %s needs a secret key; set %s to a long random text, and keep it for later runs",
+				mask.Path, KeyVariable)
 		}
 		m.starts = append(m.starts, chain(mask.Path, &step{mask: i, strength: strength}))
 	}

@@ -30,7 +30,7 @@ func newCommand(app *cli.App) *cobra.Command {
 			case s.help || len(args) == 0:
 				return c.Help()
 			case s.version:
-				_, err := fmt.Fprintln(app.Stdout, "decant", app.Root().Version)
+				_, err := fmt.Fprintln(app.Stdout, "decant", app.Version)
 				return err
 			}
 			return execute(c.Context(), app, s)

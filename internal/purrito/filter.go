@@ -33,7 +33,7 @@ func (r *reader) extendedJSON(n *yaml.Node) (*yaml.Node, error) {
 	case tag == "!ruby/regexp":
 		return r.pattern(n)
 	case !strings.HasPrefix(tag, "!!"):
-		return nil, errorAt(r.at(n), "the tag %s is not supported; write the value as Extended JSON, such as {$oid: ...} or {$date: ...}", tag)
+		return nil, r.at(n).Errorf("the tag %s is not supported; write the value as Extended JSON, such as {$oid: ...} or {$date: ...}", tag)
 	case n.Kind == yaml.ScalarNode:
 		return rubyScalar(n), nil
 	}
@@ -83,7 +83,7 @@ func rubyScalar(n *yaml.Node) *yaml.Node {
 func (r *reader) objectID(n *yaml.Node) (*yaml.Node, error) {
 	var id struct{ Data [12]byte }
 	if err := objectNode(n, n.Content...).Decode(&id); err != nil || id.Data == [12]byte{} {
-		return nil, errorAt(r.at(n), "an ObjectId needs data, a list of 12 bytes; or write {$oid: HEX}")
+		return nil, r.at(n).Errorf("an ObjectId needs data, a list of 12 bytes; or write {$oid: HEX}")
 	}
 	return objectNode(n, textNode(n, "$oid"), textNode(n, hex.EncodeToString(id.Data[:]))), nil
 }
@@ -93,7 +93,7 @@ var rubyPattern = regexp.MustCompile(`(?s)^/(.*)/([imx]*)$`)
 func (r *reader) pattern(n *yaml.Node) (*yaml.Node, error) {
 	parts := rubyPattern.FindStringSubmatch(n.Value)
 	if parts == nil {
-		return nil, errorAt(r.at(n), "write a pattern as /text/ and any of the options i, m and x")
+		return nil, r.at(n).Errorf("write a pattern as /text/ and any of the options i, m and x")
 	}
 	// In Ruby, ^ and $ always match at each line, and m lets a dot match a line's end.
 	options := []byte("m" + strings.ReplaceAll(parts[2], "m", "s"))

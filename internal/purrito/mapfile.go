@@ -8,7 +8,6 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/decant/decant/document"
-	"github.com/decant/decant/fault"
 	"github.com/decant/decant/mapping"
 )
 
@@ -56,10 +55,6 @@ type reader struct {
 	notes []string
 }
 
-func errorAt(at mapping.Place, format string, args ...any) error {
-	return fault.Usage("%s%w", at.Prefix(), fmt.Errorf(format, args...))
-}
-
 func (r *reader) at(n *yaml.Node) mapping.Place { return mapping.Place{File: r.file, Line: n.Line} }
 
 // ignore passes over a key that neither tool reads, as they do.
@@ -71,7 +66,7 @@ func isNull(n *yaml.Node) bool { return n.ShortTag() == "!!null" }
 
 func (r *reader) text(n *yaml.Node, what string) (string, error) {
 	if n.Kind != yaml.ScalarNode || isNull(n) || strings.TrimSpace(n.Value) == "" {
-		return "", errorAt(r.at(n), "%s needs one value", what)
+		return "", r.at(n).Errorf("%s needs one value", what)
 	}
 	return n.Value, nil
 }
@@ -104,7 +99,7 @@ func (r *reader) read(root *yaml.Node, name string, orFirst bool) ([]collection,
 	case len(names) == 1 || len(names) > 1 && orFirst:
 		return r.database(databases[0][0], databases[0][1])
 	}
-	return nil, errorAt(r.at(root), "the map has the databases %s; name one of them in SOURCE, or with --%s", strings.Join(names, ", "), databaseFlag)
+	return nil, r.at(root).Errorf("the map has the databases %s; name one of them in SOURCE, or with --%s", strings.Join(names, ", "), databaseFlag)
 }
 
 func (r *reader) database(name, body *yaml.Node) (collections []collection, err error) {
@@ -114,7 +109,7 @@ func (r *reader) database(name, body *yaml.Node) (collections []collection, err 
 		case metaKey:
 			err = r.databaseMeta(value)
 		case columnsKey:
-			err = errorAt(r.at(key), "a level is missing: a map has the database's name, then each collection's, then %s", columnsKey)
+			err = r.at(key).Errorf("a level is missing: a map has the database's name, then each collection's, then %s", columnsKey)
 		default:
 			c := collection{Name: key.Value, id: len(collections), place: r.at(key)}
 			err = r.collection(&c, value)
@@ -122,7 +117,7 @@ func (r *reader) database(name, body *yaml.Node) (collections []collection, err 
 		}
 	}
 	if err == nil && collections == nil {
-		err = errorAt(r.at(name), "the database %q has no collections; indent them below it", name.Value)
+		err = r.at(name).Errorf("the database %q has no collections; indent them below it", name.Value)
 	}
 	return collections, err
 }
@@ -131,7 +126,7 @@ func (r *reader) databaseMeta(n *yaml.Node) error {
 	members, err := mapping.Members(r.file, n)
 	for _, m := range members {
 		if m[0].Value == ":alias" {
-			return errorAt(r.at(m[0]), ":alias is not supported: it feeds one table from several databases, whose documents could "+
+			return r.at(m[0]).Errorf(":alias is not supported: it feeds one table from several databases, whose documents could " +
 				"overwrite and delete each other's rows. Remove it, sync each database with its own --schema, and join them in a view")
 		}
 		r.ignore(m[0])
@@ -164,7 +159,7 @@ func (r *reader) meta(c *collection, n *yaml.Node) error {
 			c.extraProps = extraPropsType(value)
 		case ":composite_key":
 			if value.Decode(&c.compositeKey) != nil {
-				err = errorAt(r.at(value), ":composite_key is a list of column names, such as [store, sku]")
+				err = r.at(value).Errorf(":composite_key is a list of column names, such as [store, sku]")
 			}
 		case ":filter":
 			c.filter, err = r.filter(value)
@@ -188,7 +183,7 @@ func extraPropsType(n *yaml.Node) string {
 
 func (r *reader) columns(list *yaml.Node) (columns []column, err error) {
 	if list.Kind != yaml.SequenceNode {
-		return nil, errorAt(r.at(list), "%s is a list; start each column with a dash", columnsKey)
+		return nil, r.at(list).Errorf("%s is a list; start each column with a dash", columnsKey)
 	}
 	columns = make([]column, len(list.Content))
 	for i := 0; i < len(columns) && err == nil; i++ {
@@ -211,7 +206,7 @@ func (r *reader) column(c *column, n *yaml.Node) error {
 		case strings.HasPrefix(key.Value, ":"):
 			r.ignore(key)
 		case c.Name != "":
-			err = errorAt(r.at(key), "the column %q has a second name, %q; start each column with a dash, and %s and %s with a colon",
+			err = r.at(key).Errorf("the column %q has a second name, %q; start each column with a dash, and %s and %s with a colon",
 				c.Name, key.Value, sourceKey, typeKey)
 		case value.Kind == yaml.MappingNode:
 			c.Name = key.Value
@@ -224,7 +219,7 @@ func (r *reader) column(c *column, n *yaml.Node) error {
 		}
 	}
 	if err == nil && (c.Name == "" || c.Source == "" || c.Type == "") {
-		err = errorAt(c.place, "a column needs its name, %s and %s, or the short form `name: TYPE`", sourceKey, typeKey)
+		err = c.place.Errorf("a column needs its name, %s and %s, or the short form `name: TYPE`", sourceKey, typeKey)
 	}
 	return err
 }

@@ -17,7 +17,11 @@ import (
 func readText(text string) (*mapping.Mapping, error) {
 	job := cli.New("", nil).NewJob(cli.Infer)
 	job.MapFile = "m.yml"
-	return readMapping(job, []byte(text))
+	root, err := mapping.ParseYAML(job.MapFile, []byte(text))
+	if err != nil {
+		return nil, err
+	}
+	return readMapping(job, root)
 }
 
 func withFilter(filter string) string { return idsOnly + "      :filter:\n        " + filter + "\n" }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/decant/decant/internal/cli"
 	"github.com/decant/decant/mapping"
@@ -24,6 +25,7 @@ const databaseFlag = "map-database"
 var Plugin = cli.Plugin{
 	Program: "purrito",
 	Command: newCommand,
+	Topic:   "Purrito and MoSQL maps",
 	Flags: func(command string, flags *pflag.FlagSet) {
 		if command == cli.Sync || command == cli.Infer {
 			flags.String(databaseFlag, "", "the `name` of the database to use from a MoSQL map (default: the one in SOURCE)")
@@ -34,14 +36,22 @@ var Plugin = cli.Plugin{
 		if s, ours := job.Target.(*session); ours {
 			return s.run(ctx, next)
 		}
+		if job.Options.Mapping == nil {
+			if err := refuseDatabaseFlag(job); err != nil {
+				return err
+			}
+		}
 		return next(ctx)
 	},
 }
 
-func readMapping(job *cli.Job, data []byte) (*mapping.Mapping, error) {
-	root, err := mapping.ParseYAML(job.MapFile, data)
-	if err != nil || !isCollectionMap(root, 2) {
-		return nil, err
+func refuseDatabaseFlag(job *cli.Job) error {
+	return job.RefuseFlags("--map with a MoSQL map", databaseFlag)
+}
+
+func readMapping(job *cli.Job, root *yaml.Node) (*mapping.Mapping, error) {
+	if !isCollectionMap(root, 2) {
+		return nil, refuseDatabaseFlag(job)
 	}
 	chosen, _ := job.Flags.GetString(databaseFlag) // a job that a plugin made has no flags
 	r := reader{file: job.MapFile}
@@ -49,7 +59,7 @@ func readMapping(job *cli.Job, data []byte) (*mapping.Mapping, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := translator{portable: job.Command != cli.Infer && (cli.IsPath(job.TargetAddress) || !strings.HasPrefix(strings.ToLower(job.TargetAddress), "postgres"))}
+	t := translator{portable: job.Command != cli.Infer && !cli.HasScheme(job.TargetAddress, "postgres://", "postgresql://")}
 	m, err := t.translate(collections)
 	job.Notes = slices.Concat(job.Notes, r.notes, t.notes)
 	return m, err

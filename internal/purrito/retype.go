@@ -41,7 +41,7 @@ func (s schema) fallBack(ctx context.Context, tx pgx.Tx, c collection, table map
 	for i, change := range changes {
 		from, to := &c.Columns[i], table.Columns[i]
 		if change.Wanted == "" {
-			return nil, errorAt(from.place, "PostgreSQL has no type %s; Purrito's are TEXT, DOUBLE PRECISION, BOOLEAN, TIMESTAMP and JSONB", from.Type)
+			return nil, from.place.Errorf("PostgreSQL has no type %s; Purrito's are TEXT, DOUBLE PRECISION, BOOLEAN, TIMESTAMP and JSONB", from.Type)
 		}
 		was, known := earlier[from.Name]
 		if change.Stored == "" || change.Stored == change.Wanted || known && was.Source != from.Source || to.Loose || to.Key || to.Array != "" {

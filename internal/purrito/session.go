@@ -13,6 +13,7 @@ import (
 
 	"github.com/decant/decant/fault"
 	"github.com/decant/decant/internal/cli"
+	"github.com/decant/decant/internal/clock"
 	"github.com/decant/decant/mapping"
 	"github.com/decant/decant/report"
 	"github.com/decant/decant/target"
@@ -140,10 +141,8 @@ func (s *session) round(ctx context.Context, syncOnce func(context.Context) erro
 // keep writes the ledger until the context ends or it sees an edit. It outlasts outages, as the engine does.
 func (s *session) keep(ctx context.Context, following *atomic.Bool) (edited bool) {
 	for failing := false; !edited; {
-		select {
-		case <-ctx.Done():
+		if clock.Sleep(ctx, tick) != nil {
 			return false
-		case <-time.After(tick):
 		}
 		// A write that the end of the round cut off at its commit might be made twice.
 		step, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)

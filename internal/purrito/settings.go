@@ -73,7 +73,7 @@ func (s *settings) define(flags *pflag.FlagSet) {
 	text(&s.Postgres.Connection, "-pg", "the `address` of PostgreSQL")
 	text(&s.Mongo.Connection, "-mdb", "the `address` of MongoDB")
 	text(&s.Mongo.Database, "-n", "the `name` of the MongoDB database")
-	text(&s.Postgres.Schema, "-sn", "the `name` of the schema (default public)")
+	text(&s.Postgres.Schema, "-sn", "the `name` of the schema (default: public)")
 	toggle(&s.Postgres.Reset, "-sr", "first drop the mapped tables, and empty the purr_ tables")
 	toggle(&s.Postgres.Drop, "-td", "first drop the mapped tables")
 	toggle(&s.Postgres.Truncate, "-tt", "first empty the mapped tables")

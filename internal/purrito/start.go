@@ -60,11 +60,7 @@ func (s *settings) action() string {
 }
 
 func (s *session) readFile() error {
-	data, err := mapping.ReadFile(s.mapFile)
-	if err != nil {
-		return err
-	}
-	root, err := mapping.ParseYAML(s.mapFile, data)
+	root, err := mapping.LoadYAML(s.mapFile)
 	if err != nil {
 		return err
 	}

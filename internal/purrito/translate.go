@@ -46,11 +46,11 @@ func (t *translator) table(c collection) (table mapping.Table, err error) {
 	}
 	switch {
 	case len(c.Columns) == 0:
-		return table, errorAt(c.place, "the collection %q needs a list of %s", c.Name, columnsKey)
+		return table, c.place.Errorf("the collection %q needs a list of %s", c.Name, columnsKey)
 	case c.Table == "":
-		return table, errorAt(c.place, "the collection %q needs a %s under its %s", c.Name, tableKey, metaKey)
+		return table, c.place.Errorf("the collection %q needs a %s under its %s", c.Name, tableKey, metaKey)
 	case t.purrito && slices.Contains(ledgerTables, table.Name):
-		return table, errorAt(c.place, "the table %s is Purrito's own; choose another name", table.Name)
+		return table, c.place.Errorf("the table %s is Purrito's own; choose another name", table.Name)
 	}
 	for i, from := range c.Columns {
 		if table.Columns[i], err = translateColumn(from); err != nil {
@@ -73,14 +73,14 @@ func translateColumn(from column) (c mapping.Column, err error) {
 	path, exists := strings.CutPrefix(from.Source, "$exists ")
 	switch {
 	case from.Source == "$timestamp":
-		return c, errorAt(c.Place, "$timestamp is not supported: a row must follow from its document alone, or it could not be compared with it. "+
+		return c, c.Place.Errorf("$timestamp is not supported: a row must follow from its document alone, or it could not be compared with it. " +
 			"Map a field that holds the time of the last change, or fill the column with a trigger")
 	case !exists && strings.HasPrefix(path, "$"):
-		return c, errorAt(c.Place, `the source %q is unknown; write "$exists FIELD", or \%s for a field of that name`, path, path)
+		return c, c.Place.Errorf(`the source %q is unknown; write "$exists FIELD", or \%s for a field of that name`, path, path)
 	}
 	ref := mapping.Ref{}
 	if ref.Path, err = document.ParsePath(strings.TrimSpace(path)); err != nil {
-		return c, errorAt(c.Place, "the source of %s: %w", c.Name, err)
+		return c, c.Place.Errorf("the source of %s: %w", c.Name, err)
 	}
 	if exists {
 		c.Expr = fmt.Sprintf("exists(field(%q))", ref)
@@ -94,7 +94,7 @@ func (t *translator) markKey(c collection, columns []mapping.Column) error {
 	for _, name := range c.compositeKey {
 		at := slices.IndexFunc(columns, func(d mapping.Column) bool { return d.Name == identifier(name) })
 		if at < 0 {
-			return errorAt(c.place, "the :composite_key of %q names %q, which is none of its columns", c.Name, name)
+			return c.place.Errorf("the :composite_key of %q names %q, which is none of its columns", c.Name, name)
 		}
 		columns[at].Key = true
 	}

@@ -10,12 +10,16 @@ import (
 	"time"
 )
 
-// Binary builds the decant command, once, and returns its path. DECANT_TEST_BINARY names one that is already built.
+// Binary builds the decant command, once, and returns its path.
+// DECANT_TEST_BINARY is the absolute path of one that is already built.
 var Binary = Shared(func(t TB) string {
-	if path := os.Getenv("DECANT_TEST_BINARY"); path != "" {
-		return path
+	given := os.Getenv("DECANT_TEST_BINARY")
+	if given == "" {
+		return build(t, "cmd/decant")
 	}
-	return build(t, "cmd/decant")
+	link := filepath.Join(Dir(t), "decant") // scripts look for it by this name
+	check(t, "link to the binary", os.Symlink(given, link))
+	return link
 })
 
 var stopwatch = Shared(func(t TB) string { return build(t, "internal/testserver/stopwatch") })

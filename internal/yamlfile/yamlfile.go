@@ -2,7 +2,6 @@
 package yamlfile
 
 import (
-	"bytes"
 	"maps"
 	"reflect"
 	"slices"
@@ -15,15 +14,15 @@ import (
 	"github.com/decant/decant/mapping"
 )
 
+// maxKeys bounds the time of the YAML library, which compares each key with every other.
+const maxKeys = 20_000
+
 // Read fills out, a pointer, from a file of one YAML document, and returns the file's bytes. Errors are of the
 // class fault.ErrUsage, and name the file and line.
 func Read(file string, out any) ([]byte, error) {
 	data, err := mapping.ReadFile(file)
 	if err != nil {
 		return nil, err
-	}
-	if len(bytes.TrimSpace(data)) == 0 {
-		return nil, fault.Usage("%s is empty; check its name", file)
 	}
 	root, err := mapping.ParseYAML(file, data)
 	if err != nil {
@@ -42,18 +41,20 @@ func check(file string, n *yaml.Node, t reflect.Type) error {
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	place := mapping.Place{File: file, Line: n.Line}.Prefix()
+	place := mapping.Place{File: file, Line: n.Line}
 	keyed := t.Kind() == reflect.Struct || t.Kind() == reflect.Map
 	switch {
 	case t == reflect.TypeFor[yaml.Node]() || n.ShortTag() == "!!null":
 	case keyed && n.Kind != yaml.MappingNode:
-		return fault.Usage("%sexpected lines of the form `name: value` here, with a space after the colon", place)
+		return place.Errorf("expected lines of the form `name: value` here, with a space after the colon")
+	case n.Kind == yaml.MappingNode && len(n.Content) > 2*maxKeys:
+		return place.Errorf("at most %d keys may stand together", maxKeys)
 	case keyed:
 		return checkMembers(file, n, t)
 	case t.Kind() == reflect.Slice && n.Kind != yaml.SequenceNode:
-		return fault.Usage("%sexpected a list here, such as [a, b]", place)
+		return place.Errorf("expected a list here, such as [a, b]")
 	case t.Kind() != reflect.Slice && n.Kind != yaml.ScalarNode:
-		return fault.Usage("%sexpected one value here; text that starts with [ or { needs quotes", place)
+		return place.Errorf("expected one value here; text that starts with [ or { needs quotes")
 	case t.Kind() == reflect.Slice:
 		for _, item := range n.Content {
 			if err := check(file, item, t.Elem()); err != nil {
@@ -93,7 +94,7 @@ func memberType(file string, key, value *yaml.Node, t reflect.Type) (reflect.Typ
 		}
 	}
 	if known[key.Value] == nil {
-		return nil, fault.Usage("%sunknown key %q; did you mean %q?", mapping.Place{File: file, Line: key.Line}.Prefix(),
+		return nil, mapping.Place{File: file, Line: key.Line}.Errorf("unknown key %q; did you mean %q?",
 			key.Value, spelling.Nearest(key.Value, slices.Sorted(maps.Keys(known))))
 	}
 	return known[key.Value], nil
