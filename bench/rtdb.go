@@ -169,6 +169,7 @@ func readPages(b *bench, w workload) int {
 	const pageSize = 10_000
 	query := url.Values{"ns": {testserver.RTDBName}, "orderBy": {`"$key"`}, "limitToFirst": {strconv.Itoa(pageSize)}, "format": {"export"}}
 	var page []byte
+	var reader document.JSONReader
 	for total := 1; ; {
 		address := "http://" + os.Getenv("FIREBASE_DATABASE_EMULATOR_HOST") + "/" + w.name + ".json?" + query.Encode()
 		request, err := http.NewRequestWithContext(b.ctx, http.MethodGet, address, nil)
@@ -176,7 +177,8 @@ func readPages(b *bench, w workload) int {
 		request.Header.Set("Authorization", "Bearer owner")
 		response, err := http.DefaultClient.Do(request)
 		b.must(err)
-		page, _, err = document.NewJSONReader(response.Body).Append(page[:0])
+		reader.Reset(response.Body, 0)
+		page, _, err = reader.Append(page[:0])
 		b.must(errors.Join(err, response.Body.Close()))
 		var last []byte
 		for key := range document.Document(page).Fields() {

@@ -1,7 +1,6 @@
 package document_test
 
 import (
-	"bytes"
 	"encoding/hex"
 	"encoding/json"
 	"os"
@@ -119,9 +118,8 @@ func TestCorpusParseErrorsAreRefusedOrKeptWhole(t *testing.T) {
 
 // keptAsAnObject reports whether the first field of v has the names, and the type, that plain JSON gives it.
 func keptAsAnObject(t *testing.T, text string, v document.Value) bool {
-	r := document.NewJSONReader(bytes.NewBufferString(text))
-	r.Plain = true
-	data, _, err := r.Append(nil)
+	r := document.JSONReader{Plain: true}
+	data, _, err := r.Parse(nil, []byte(text))
 	must(t, err)
 	plain, got := document.Document(data).Cursor(), v.Document().Cursor()
 	return plain.Next() && got.Next() && plain.Value.Type == got.Value.Type && plain.Value.Document().Len() == got.Value.Document().Len()

@@ -1,13 +1,9 @@
 package document
 
 import (
-	"bytes"
+	"encoding/binary"
 	"errors"
-	"io"
-	"math"
 	"strconv"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // ErrTooLarge reports a value of more than MaxSize bytes.
@@ -16,170 +12,176 @@ var ErrTooLarge = errors.New("a document is larger than 64 MB; split it into sma
 // maxWrappedDepth is the depth of MaxDepth objects as Extended JSON, which takes up to three levels for one.
 const maxWrappedDepth = 3*MaxDepth + 3
 
-// JSONReader turns a stream of JSON values into BSON.
+// JSONReader turns JSON values into BSON. Its zero value reads canonical, relaxed and legacy Extended JSON.
+//
+// It writes as it reads, which takes a third of the time of going through a tokenizer. Between values, callers
+// step through the enclosing text with the methods of JSONScanner.
 type JSONReader struct {
-	// Decoder is the stream. Callers may read tokens from it between values.
-	*jsontext.Decoder
+	JSONScanner
 	// Plain keeps objects such as {"$oid": ...} as they are instead of reading them as Extended JSON.
 	Plain bool
 
 	limit int
+	// open counts the objects and arrays that have begun and not ended.
+	open int
 	// deep says that the value may have come out deeper than MaxDepth.
-	deep    bool
-	scratch []byte
-}
-
-// NewJSONReader reads canonical, relaxed and legacy Extended JSON from r.
-func NewJSONReader(r io.Reader) *JSONReader {
-	return &JSONReader{Decoder: jsontext.NewDecoder(r, jsontext.AllowDuplicateNames(true))}
+	deep bool
 }
 
 // ParseJSON reads one value of Extended JSON.
 func ParseJSON(text []byte) (Value, error) {
-	r := NewJSONReader(bytes.NewBuffer(text))
-	data, t, err := r.Append(nil)
+	var r JSONReader
+	data, t, err := r.Parse(nil, text)
 	if err != nil {
 		return Value{}, err
-	}
-	if _, err := r.ReadToken(); !errors.Is(err, io.EOF) {
-		return Value{}, errors.New("more text follows the JSON value")
 	}
 	return Value{t, data}, nil
 }
 
-// Append reads the next value and appends its BSON bytes to dst. It returns io.EOF at the end of the stream.
-// With ErrTooLarge and ErrTooDeep, it appends the fields of the value that it has read so far.
+// Parse is Append for a text that holds just one value.
+func (r *JSONReader) Parse(dst, text []byte) ([]byte, Type, error) {
+	r.resetText(text)
+	dst, t, err := r.Append(dst)
+	if err == nil && !r.Ended() {
+		err = r.Unexpected("no more text after the JSON value")
+	}
+	return dst, t, err
+}
+
+// Append reads the next value and appends its BSON bytes to dst. With ErrTooLarge and ErrTooDeep, it appends
+// the fields that it has read so far, and steps over the rest of the value.
 func (r *JSONReader) Append(dst []byte) ([]byte, Type, error) {
-	r.limit, r.deep = len(dst)+MaxSize, false
-	out, t, err := r.value(dst, 1)
-	if err == nil && r.deep {
+	r.limit, r.open, r.deep = len(dst)+MaxSize, 0, false
+	out, t, err := r.value(dst)
+	switch {
+	case err == nil && r.deep:
 		err = new(validator).value(Value{t, out[len(dst):]}, 0)
+	case err == nil:
+	case errors.Is(err, ErrTooLarge), errors.Is(err, ErrTooDeep):
+		if broken := r.skip(r.open); broken != nil {
+			err = broken
+		}
 	}
 	return out, t, err
 }
 
-func (r *JSONReader) value(dst []byte, depth int) ([]byte, Type, error) {
-	kind := r.PeekKind()
-	if kind == '{' || kind == '[' {
-		return r.nested(dst, kind, depth)
-	}
-	raw, err := r.ReadValue()
-	if err != nil {
-		return dst, Absent, err
-	}
-	switch kind {
-	case '"':
-		return appendString(dst, r.unquote(raw)), String, nil
-	case 't':
+func (r *JSONReader) value(dst []byte) ([]byte, Type, error) {
+	switch c := r.Peek(); {
+	case c == '"':
+		start := len(dst)
+		dst, _, err := r.appendString(append(dst, 0, 0, 0, 0))
+		binary.LittleEndian.PutUint32(dst[start:], uint32(len(dst)-start-3))
+		return append(dst, 0), String, err
+	case c-'0' <= 9, c == '-':
+		return r.number(dst)
+	case c == '{':
+		return r.object(dst)
+	case c == '[':
+		return r.array(dst)
+	case c == 't' && r.takeWord("true"):
 		return append(dst, 1), Bool, nil
-	case 'f':
+	case c == 'f' && r.takeWord("false"):
 		return append(dst, 0), Bool, nil
-	case 'n':
+	case c == 'n' && r.takeWord("null"):
 		return dst, Null, nil
 	}
-	dst, t := AppendNumber(dst, raw)
+	return dst, Absent, r.Unexpected("a JSON value")
+}
+
+func (r *JSONReader) number(dst []byte) ([]byte, Type, error) {
+	var n numeral
+	for n.scan(r.text[r.at:]); r.at+n.size == len(r.text) && n.size <= MaxSize && r.fill(); {
+		n.scan(r.text[r.at:])
+	}
+	switch {
+	case n.size > MaxSize:
+		return dst, Absent, ErrTooLarge
+	case !n.valid:
+		return dst, Absent, r.malformed(n.size, "a number as JSON writes it")
+	}
+	r.at += n.size
+	dst, t := n.append(dst, r.text[r.at-n.size:r.at])
 	return dst, t, nil
 }
 
-// unquote returns the text of a string that the decoder has checked. It is valid until the next read.
-func (r *JSONReader) unquote(raw []byte) []byte {
-	if bytes.IndexByte(raw, '\\') < 0 {
-		return raw[1 : len(raw)-1]
+// enter steps into an object or array, unless that lies too deep.
+func (r *JSONReader) enter() bool {
+	if r.open+1 >= MaxDepth {
+		if r.deep = true; r.open >= maxWrappedDepth || r.Plain && r.open >= MaxDepth {
+			return false
+		}
 	}
-	r.scratch = AppendUnquote(r.scratch[:0], raw)
-	return r.scratch
+	r.at++
+	r.open++
+	return true
 }
 
-func (r *JSONReader) nested(dst []byte, kind jsontext.Kind, depth int) ([]byte, Type, error) {
-	if r.deep = r.deep || depth >= MaxDepth; depth > maxWrappedDepth || r.Plain && depth > MaxDepth {
+func (r *JSONReader) object(dst []byte) ([]byte, Type, error) {
+	if !r.enter() {
 		return dst, Absent, ErrTooDeep
 	}
-	if _, err := r.ReadToken(); err != nil {
-		return dst, Absent, err
-	}
 	dst, start := Begin(dst)
-	for i := int64(0); r.PeekKind() != '}' && r.PeekKind() != ']'; i++ {
+	for more := !r.Take('}'); more; {
 		header := len(dst)
-		if kind == '[' {
-			dst = append(strconv.AppendInt(append(dst, 0), i, 10), 0)
-		} else {
-			name, err := r.ReadValue()
-			if err != nil {
-				return dst, Absent, err
-			}
-			dst = AppendHeader(dst, Absent, r.unquote(name))
-		}
-		out, t, err := r.value(dst, depth+1)
+		named, escaped, err := r.appendName(append(dst, 0))
 		if err != nil {
 			return dst, Absent, err
 		}
-		if dst = out; len(dst) > r.limit {
-			return dst, Absent, ErrTooLarge
+		if escaped { // it may hold a NUL
+			named = AppendHeader(named[:header], Absent, string(named[header+1:]))
+		} else {
+			named = append(named, 0)
 		}
-		dst[header] = byte(t)
+		if dst, more, err = r.item(named, header, '}'); err != nil {
+			return dst, Absent, err
+		}
 	}
-	if _, err := r.ReadToken(); err != nil {
-		return dst, Absent, err
-	}
-	dst = End(dst, start)
-	switch {
-	case kind == '[':
-		return dst, Array, nil
-	case r.Plain || len(dst)-start == 5 || dst[start+5] != '$':
+	r.open--
+	if dst = End(dst, start); r.Plain || len(dst)-start == 5 || dst[start+5] != '$' {
 		return dst, Object, nil
 	}
-	v, err := unwrap(dst[start:])
-	return append(dst[:start], v.Data...), v.Type, err
-}
-
-// AppendNumber appends a JSON number as the first of Int32, Int64, Double and Decimal that keeps every digit.
-// If none does, it appends the object {"$number": text}.
-func AppendNumber(dst, text []byte) ([]byte, Type) {
-	if !bytes.ContainsAny(text, ".eE") && string(text) != "-0" {
-		if n, err := strconv.ParseInt(string(text), 10, 64); err == nil {
-			if n == int64(int32(n)) {
-				return append(dst, byte(n), byte(n>>8), byte(n>>16), byte(n>>24)), Int32
-			}
-			return append(dst, NewInt(n).Data...), Int64
-		}
-	}
-	if f, ok := ParseFloat(text); ok {
-		return append(dst, NewFloat(f).Data...), Double
-	}
-	if d, ok := readDecimal(string(text)); ok {
-		return append(dst, d.Data...), Decimal
-	}
-	return append(dst, New(Field{"$number", NewString(text)})...), Object
-}
-
-// ParseFloat returns the double for a decimal number, and whether it gives back every significant digit.
-func ParseFloat(text []byte) (float64, bool) {
-	f, err := strconv.ParseFloat(string(text), 64)
+	dst, t, err := unwrapLast(dst, start)
 	if err != nil {
-		return 0, false
+		err = JSONError{r.Offset(), err}
 	}
-	var given, kept [48]byte
-	digits := significantDigits(given[:0], text)
-	if len(digits) == 0 || len(digits) <= 15 && math.Abs(f) >= 0x1p-1022 {
-		return f, true
-	}
-	for _, precision := range [...]int{-1, len(digits) - 1} {
-		if bytes.Equal(digits, significantDigits(kept[:0], strconv.AppendFloat(kept[:0], f, 'e', precision, 64))) {
-			return f, true
-		}
-	}
-	return f, false
+	return dst, t, err
 }
 
-// significantDigits appends the digits of a number's mantissa, less the zeros at both ends. dst may share text's memory.
-func significantDigits(dst, text []byte) []byte {
-	for _, c := range text {
-		if c == 'e' || c == 'E' {
-			break
+func (r *JSONReader) array(dst []byte) ([]byte, Type, error) {
+	if !r.enter() {
+		return dst, Absent, ErrTooDeep
+	}
+	dst, start := Begin(dst)
+	for i, more := int64(0), !r.Take(']'); more; i++ {
+		header := len(dst)
+		if i < 10 {
+			dst = append(dst, 0, '0'+byte(i), 0)
+		} else {
+			dst = append(strconv.AppendInt(append(dst, 0), i, 10), 0)
 		}
-		if c > '0' && c <= '9' || c == '0' && len(dst) > 0 {
-			dst = append(dst, c)
+		var err error
+		if dst, more, err = r.item(dst, header, ']'); err != nil {
+			return dst, Absent, err
 		}
 	}
-	return bytes.TrimRight(dst, "0")
+	r.open--
+	return End(dst, start), Array, nil
+}
+
+// item reads the value of the field that starts at header, and the comma or the bracket after it.
+func (r *JSONReader) item(dst []byte, header int, closer byte) (out []byte, more bool, err error) {
+	out, t, err := r.value(dst)
+	switch {
+	case err != nil:
+		return dst, false, err
+	case len(out) > r.limit:
+		return dst, false, ErrTooLarge
+	}
+	out[header] = byte(t)
+	if next := r.text[r.at:]; len(next) > 1 && next[0] == ',' && next[1] == '"' {
+		r.at++
+		return out, true, nil
+	}
+	more, err = r.More(closer)
+	return out, more, err
 }

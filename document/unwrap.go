@@ -53,6 +53,57 @@ func isWrapperName(name []byte) bool {
 	return ok || string(name) == fieldsWrapper
 }
 
+// unwrapLast replaces the object at the end of dst by the value that it stands for.
+func unwrapLast(dst []byte, start int) ([]byte, Type, error) {
+	c := Document(dst[start:]).Cursor()
+	if c.Next() && len(c.rest) == 0 {
+		if out, t := appendUsual(dst[:start], c.Name, c.Value); t != Absent {
+			return out, t, nil
+		}
+	}
+	v, err := unwrap(dst[start:])
+	return append(dst[:start], v.Data...), v.Type, err
+}
+
+// appendUsual reads, without allocating, the forms that fill most files. For any other it returns Absent,
+// and has written nothing.
+func appendUsual(dst, name []byte, v Value) ([]byte, Type) {
+	if v.Type == Int64 && string(name) == "$date" {
+		return append(dst, v.Data...), DateTime
+	}
+	if v.Type != String {
+		return dst, Absent
+	}
+	switch text := v.Text(); string(name) {
+	case "$oid":
+		var id [12]byte
+		if len(text) != 2*len(id) {
+			break
+		}
+		if _, err := hex.Decode(id[:], text); err == nil {
+			return append(dst, id[:]...), ObjectID
+		}
+	case "$date":
+		var t time.Time
+		if t.UnmarshalText(text) == nil && t.Nanosecond()%1e6 == 0 {
+			return binary.LittleEndian.AppendUint64(dst, uint64(t.UnixMilli())), DateTime
+		}
+	case "$numberInt":
+		if n, err := strconv.ParseInt(string(text), 10, 32); err == nil {
+			return appendInteger(dst, n)
+		}
+	case "$numberLong":
+		if n, err := strconv.ParseInt(string(text), 10, 64); err == nil {
+			return binary.LittleEndian.AppendUint64(dst, uint64(n)), Int64
+		}
+	case "$numberDouble":
+		if f, err := strconv.ParseFloat(string(text), 64); err == nil {
+			return binary.LittleEndian.AppendUint64(dst, math.Float64bits(f)), Double
+		}
+	}
+	return dst, Absent
+}
+
 // unwrap returns the value that d stands for. An object with other fields than a wrapper's stays as it is,
 // and so does one that a reader answers with an Absent value.
 func unwrap(d Document) (Value, error) {

@@ -4,111 +4,67 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
-	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/decant/decant/document"
 	"github.com/decant/decant/internal/textfile"
 )
 
-// maxToken bounds the memory for one string, which the tokenizer holds whole.
-const maxToken = 4 * document.MaxSize
-
-var (
-	errNotObject = errors.New("a document must be a JSON object")
-	errLongToken = fmt.Errorf("one value takes more than %d MB", maxToken>>20)
-)
+var errNotObject = errors.New("a document must be a JSON object")
 
 // jsonReader reads objects that follow one another, and the objects of arrays that do.
 type jsonReader struct {
-	values  *document.JSONReader
-	content io.Reader
-	// base is the offset at which the tokenizer's input begins, and taken is how much it has read.
-	base, taken int64
+	values document.JSONReader
+	// inArray says that the last thing read was an item of an array.
+	inArray bool
 }
 
 func newJSONReader(content io.Reader, at place) *jsonReader {
-	const opening = "[0" // puts the tokenizer after an item of an array
-	r := &jsonReader{content: content, base: at.Offset}
-	r.values = document.NewJSONReader(r)
-	if at.InArray {
-		r.content, r.base = io.MultiReader(strings.NewReader(opening+" "), content), at.Offset-int64(len(opening)+1)
-		_, _ = r.values.ReadToken()
-		_, _ = r.values.ReadToken()
-	}
+	r := &jsonReader{inArray: at.InArray}
+	r.values.Strings = document.JavaScriptStrings
+	r.values.Reset(content, at.Offset)
 	return r
 }
 
-// Read feeds the tokenizer.
-func (r *jsonReader) Read(p []byte) (int, error) {
-	if r.taken-r.values.InputOffset() > maxToken {
-		return 0, errLongToken
-	}
-	n, err := r.content.Read(p)
-	r.taken += int64(n)
-	return n, err
-}
+func (r *jsonReader) place() place { return place{Offset: r.values.Offset(), InArray: r.inArray} }
 
-func (r *jsonReader) place() place {
-	return place{Offset: r.base + r.values.InputOffset(), InArray: r.values.StackDepth() > 0}
+// advance moves to the next document, or returns io.EOF.
+func (r *jsonReader) advance() (err error) {
+	if r.inArray {
+		if r.inArray, err = r.values.More(']'); err != nil {
+			return r.flaw(err)
+		}
+	}
+	for !r.inArray && r.values.Take('[') {
+		r.inArray = !r.values.Take(']')
+	}
+	if !r.inArray && r.values.Ended() {
+		return io.EOF
+	}
+	return nil
 }
 
 func (r *jsonReader) next(dst []byte) (document.Document, error) {
-	for kind := r.values.PeekKind(); kind == ']' || kind == '[' && r.values.StackDepth() == 0; kind = r.values.PeekKind() {
-		if _, err := r.values.ReadToken(); err != nil {
-			return nil, r.flaw(err)
-		}
+	if err := r.advance(); err != nil {
+		return nil, err
 	}
-	start, depth := r.place().Offset, r.values.StackDepth()
+	start := r.values.Offset()
 	d, t, err := r.values.Append(dst)
 	switch {
 	case err == nil && t == document.Object:
 		return d, nil
 	case err == nil:
-		return nil, r.flaw(errNotObject)
-	case err == io.EOF: //nolint:errorlint // only this one is a clean end
-		return nil, err
-	case !errors.Is(err, document.ErrTooLarge) && !errors.Is(err, document.ErrTooDeep):
-		return nil, r.flaw(err)
+		return nil, flaw{start, errNotObject}
+	case errors.Is(err, document.ErrTooLarge), errors.Is(err, document.ErrTooDeep):
+		return nil, reject(append(d, 0), start, err)
 	}
-	for r.values.StackDepth() > depth {
-		if _, err := r.values.ReadToken(); err != nil {
-			return nil, r.flaw(err)
-		}
-	}
-	return nil, reject(append(d, 0), start, err)
+	return nil, r.flaw(err)
 }
 
-// flaw leaves out the path that the tokenizer reports, since names can be data.
 func (r *jsonReader) flaw(err error) flaw {
-	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return flaw{r.base + syntax.ByteOffset, r.cause(syntax)}
+	if syntax, ok := errors.AsType[document.JSONError](err); ok {
+		return flaw{syntax.Offset, syntax.Cause}
 	}
-	return flaw{r.place().Offset, cutOr(err)}
-}
-
-// habits are what other tools and people write as if it were JSON.
-var habits = []struct {
-	start *regexp.Regexp
-	cause string
-}{
-	{regexp.MustCompile(`^\+?(NaN|Infinity)`), `JSON has no NaN or Infinity, which Extended JSON writes as {"$numberDouble": "NaN"}`},
-	{regexp.MustCompile(`^[A-Z]\w+\(`), `JSON has none of the shell's calls, such as ObjectId(...), which Extended JSON writes as {"$oid": ...}`},
-	{regexp.MustCompile(`^(//|/\*|#)`), "JSON has no comments"},
-	{regexp.MustCompile(`^,\s*[]}]`), "JSON allows no comma after the last item"},
-}
-
-func (r *jsonReader) cause(syntax *jsontext.SyntacticError) error {
-	unread := r.values.UnreadBuffer()
-	rest := unread[min(max(syntax.ByteOffset-r.values.InputOffset(), 0), int64(len(unread))):]
-	for _, habit := range habits {
-		if habit.start.Match(rest) {
-			return errors.New(habit.cause)
-		}
-	}
-	return cutOr(syntax.Err)
+	return flaw{r.values.Offset(), err}
 }
 
 // jsonFile is a jsonReader that tells flaws by line.

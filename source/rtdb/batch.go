@@ -1,12 +1,9 @@
 package rtdb
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/decant/decant/document"
 	"github.com/decant/decant/fault"
@@ -28,10 +25,8 @@ var errQuery = fault.Usage("only MongoDB runs a query; filter a Realtime Databas
 // batcher turns children into documents, and those into batches.
 type batcher struct {
 	reader document.JSONReader
-	// text is the input of reader when children come one by one.
-	text  bytes.Buffer
-	limit int
-	visit func(source.Batch) error
+	limit  int
+	visit  func(source.Batch) error
 	// failed says that visit has returned an error.
 	failed bool
 
@@ -44,7 +39,7 @@ type batcher struct {
 
 func newBatcher(ctx context.Context, limit int, visit func(source.Batch) error) *batcher {
 	return &batcher{
-		reader: document.JSONReader{Decoder: new(jsontext.Decoder), Plain: true},
+		reader: document.JSONReader{JSONScanner: document.JSONScanner{Strings: document.ByteStrings}, Plain: true},
 		limit:  limit,
 		visit: func(batch source.Batch) error {
 			if err := ctx.Err(); err != nil {
@@ -55,22 +50,16 @@ func newBatcher(ctx context.Context, limit int, visit func(source.Batch) error) 
 	}
 }
 
-// add reads the next value as the child with this key.
-func (b *batcher) add(key []byte) error {
-	depth := b.reader.StackDepth()
-	raw, kind, err := b.reader.Append(b.raw[:0])
-	if errors.Is(err, document.ErrTooLarge) || errors.Is(err, document.ErrTooDeep) {
-		b.reject(key, err)
-		for err = nil; err == nil && b.reader.StackDepth() > depth; {
-			_, err = b.reader.ReadToken()
+// addValue takes what the reader made of a child.
+func (b *batcher) addValue(key []byte, value document.Value, err error) error {
+	if err != nil {
+		if errors.Is(err, document.ErrTooLarge) || errors.Is(err, document.ErrTooDeep) {
+			b.reject(key, err)
+			return nil
 		}
 		return err
 	}
-	if err != nil {
-		return err
-	}
-	b.raw = raw
-	value := document.Value{Type: kind, Data: raw}
+	b.raw = value.Data
 	if !isNormal(value) {
 		b.normal, value.Type = b.normalizer.append(b.normal[:0], value)
 		value.Data = b.normal
@@ -108,7 +97,8 @@ func appendDocument(dst, key []byte, value document.Value) []byte {
 	}
 	// The members are in order, so those after _id need no new name and are copied as one.
 	rest := value.Data[4 : len(value.Data)-1]
-	for c := value.Document().Cursor(); c.Next() && string(c.Name) <= document.IDField; {
+	c := value.Document().Cursor()
+	for c.Next() && string(c.Name) <= document.IDField {
 		switch string(c.Name) {
 		case document.IDField:
 			dst = document.AppendField(dst, ownIDField, c.Value)

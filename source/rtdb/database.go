@@ -4,7 +4,6 @@
 package rtdb
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -139,9 +138,8 @@ func (b *batcher) addChild(child Child) error {
 		b.reject([]byte(child.Key), child.Err)
 		return nil
 	}
-	b.text = *bytes.NewBuffer(child.JSON)
-	b.reader.Reset(&b.text, lenient...)
-	if err := b.add([]byte(child.Key)); err != nil {
+	raw, kind, err := b.reader.Parse(b.raw[:0], child.JSON)
+	if err := b.addValue([]byte(child.Key), document.Value{Type: kind, Data: raw}, err); err != nil {
 		return err
 	}
 	return b.flushIfFull()

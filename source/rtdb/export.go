@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/decant/decant/document"
 	"github.com/decant/decant/fault"
 	"github.com/decant/decant/internal/textfile"
 	"github.com/decant/decant/source"
@@ -134,9 +135,9 @@ func versionOf(file *textfile.File) string {
 
 // locate adds the file, and the line if the fault is in its text.
 func (e *Export) locate(err error) error {
-	if fault, ok := errors.AsType[syntaxError](err); ok {
+	if flaw, ok := errors.AsType[document.JSONError](err); ok {
 		return fmt.Errorf("%s:%d (byte %d): %w; mend the file or export it again",
-			e.file, textfile.Line(e.file, fault.offset), fault.offset, err)
+			e.file, textfile.Line(e.file, flaw.Offset), flaw.Offset, err)
 	}
 	return fmt.Errorf("read %s: %w", e.file, err)
 }

@@ -54,9 +54,9 @@ func TestDamagedExportNamesThePlace(t *testing.T) {
 	for content, want := range map[string]string{
 		"":                                ":1 (byte 0): the JSON ends early",
 		"{\"c\": {\n\"a\": {\"n\": 1":     ":2 (byte 20): the JSON ends early",
-		"{\"c\": {\"a\": 1,\n}}":          ":2 (byte 15): expected a key",
+		"{\"c\": {\"a\": 1,\n}}":          ":1 (byte 13): JSON allows no comma",
 		"{\"c\": {\"a\": 1}}\n{\"c\": 2}": ":2 (byte 16): expected the end",
-		"{\"c\": {\"a\": 1,\n\n\"b\": {\"n\": x}}}": ":3 (byte 27): invalid character",
+		"{\"c\": {\"a\": 1,\n\n\"b\": {\"n\": x}}}": ":3 (byte 27): expected a JSON value",
 		`{"c": 1, "c": 2}`:                          "repeated",
 		"name,age\nAda,36\n":                        "export.json:1",
 		whole[:len(whole)/2]:                        "ends early",

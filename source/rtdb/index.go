@@ -4,13 +4,18 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/decant/decant/document"
 )
 
-// cutBytes is the distance between the places where a collection may be split.
-const cutBytes = 1 << 20
+const (
+	// cutBytes is the distance between the places where a collection may be split.
+	cutBytes = 1 << 20
+	// maxKeyBytes is well above Firebase's 768 bytes.
+	maxKeyBytes = 64 << 10
+)
 
 // place lies between two children of a node.
 type place struct {
@@ -31,9 +36,10 @@ type extent struct {
 
 func (e extent) whole() [2]place { return [2]place{e.cuts[0], e.cuts[len(e.cuts)-1]} }
 
-// indexer finds the collections of a file in one pass.
+// indexer finds the collections of a file in one pass. Their values are checked when they are read.
 type indexer struct {
-	*skimmer
+	document.JSONScanner
+	key     []byte
 	extents map[string]extent
 	// siblings are some of the keys beside the node that was asked for.
 	siblings []string
@@ -53,7 +59,9 @@ func (r contextReader) Read(p []byte) (int, error) {
 }
 
 func index(ctx context.Context, from io.Reader, path Path) (*indexer, error) {
-	x := &indexer{skimmer: newSkimmer(contextReader{ctx, from}), extents: map[string]extent{}}
+	x := &indexer{extents: map[string]extent{}}
+	x.Strings = document.ByteStrings
+	x.Reset(contextReader{ctx, from}, 0)
 	var err error
 	switch {
 	case len(path) > 0:
@@ -71,14 +79,53 @@ func index(ctx context.Context, from io.Reader, path Path) (*indexer, error) {
 	return x, x.finish()
 }
 
-func (x *indexer) nested() bool { return x.peek() == '{' || x.peek() == '[' }
+// finish checks that nothing follows the value.
+func (x *indexer) finish() error {
+	if !x.Ended() {
+		return x.Unexpected("the end of the file, since an export is one JSON value")
+	}
+	return nil
+}
+
+// children calls visit, which must consume the value, for each member or item of the object or array that comes next.
+// The key is valid until then.
+func (x *indexer) children(visit func(key []byte) error) (err error) {
+	opener, closer := x.Peek(), byte('}')
+	if x.Take(opener); opener == '[' {
+		closer = ']'
+	}
+	for index, more := 0, !x.Take(closer); more && err == nil; index++ {
+		if x.key, err = appendKey(x.key[:0], &x.JSONScanner, opener, index); err != nil {
+			return err
+		}
+		if err = visit(x.key); err != nil {
+			return err
+		}
+		more, err = x.More(closer)
+	}
+	return err
+}
+
+// appendKey consumes the key of the next child, which in an array is its index.
+func appendKey(dst []byte, text *document.JSONScanner, opener byte, index int) ([]byte, error) {
+	if opener == '[' {
+		return strconv.AppendInt(dst, int64(index), 10), nil
+	}
+	dst, err := text.AppendName(dst)
+	if len(dst) >= maxKeyBytes {
+		err = text.Unexpected("a key of under 64 KB")
+	}
+	return dst, err
+}
+
+func (x *indexer) nested() bool { return x.Peek() == '{' || x.Peek() == '[' }
 
 func (x *indexer) descend(path Path, name string) error {
 	switch {
 	case len(path) == 0:
 		return x.collection(name)
 	case !x.nested():
-		return x.skip()
+		return x.Skip()
 	}
 	return x.children(func(key []byte) error {
 		if string(key) == path[0] {
@@ -87,16 +134,16 @@ func (x *indexer) descend(path Path, name string) error {
 		if len(path) == 1 && len(x.siblings) < maxCollections {
 			x.siblings = append(x.siblings, string(key))
 		}
-		return x.skip()
+		return x.Skip()
 	})
 }
 
 func (x *indexer) collection(name string) error {
-	if !isChild([]byte(name), jsontext.Kind(x.peek())) {
-		return x.skip()
+	if !isChild([]byte(name), x.Peek()) {
+		return x.Skip()
 	}
 	if _, repeated := x.extents[name]; repeated || name == "" || strings.Contains(name, "/") {
-		return syntaxError{x.offset(), fmt.Errorf("the key %q is repeated, empty or holds a slash", name)}
+		return document.JSONError{Offset: x.Offset(), Cause: fmt.Errorf("the key %q is repeated, empty or holds a slash", name)}
 	}
 	if len(x.extents) == maxCollections {
 		return errManyCollections("rtdb+file:FILE#" + wholeRoot)
@@ -108,14 +155,14 @@ func (x *indexer) collection(name string) error {
 
 // measure consumes a node.
 func (x *indexer) measure() (extent, error) {
-	e := extent{opener: x.peek(), scalar: !x.nested()}
-	start := place{Offset: x.offset()}
+	e := extent{opener: x.Peek(), scalar: !x.nested()}
+	start := place{Offset: x.Offset()}
 	at := place{Offset: start.Offset + 1}
 	e.cuts = []place{at}
 	var order keyOrder
 	var err error
 	if e.scalar {
-		err = x.skip()
+		err = x.Skip()
 	} else {
 		err = x.children(func(key []byte) error {
 			if at.Offset-e.cuts[len(e.cuts)-1].Offset >= cutBytes {
@@ -123,13 +170,13 @@ func (x *indexer) measure() (extent, error) {
 			}
 			e.scalar = e.scalar || string(key) == valueKey
 			order.see(key)
-			err := x.skip()
-			at = place{x.offset(), at.Index + 1}
+			err := x.Skip()
+			at = place{x.Offset(), at.Index + 1}
 			return err
 		})
 	}
 	if e.cuts, e.unique = append(e.cuts, at), order.rising(); e.scalar {
-		e.cuts = []place{start, {Offset: x.offset()}}
+		e.cuts = []place{start, {Offset: x.Offset()}}
 	}
 	return e, err
 }

@@ -16,7 +16,8 @@ import (
 // isNormal is a quick test, which may refuse a value that is normal.
 func isNormal(v document.Value) bool {
 	var previous []byte
-	for c := v.Document().Cursor(); c.Next(); {
+	c := v.Document().Cursor()
+	for c.Next() {
 		if c.Value.Type == document.Null || c.Value.Nested() && !isNormal(c.Value) {
 			return false
 		}
@@ -41,7 +42,8 @@ func (n *normalizer) append(dst []byte, v document.Value) ([]byte, document.Type
 		return append(dst, v.Data...), v.Type
 	}
 	base := len(n.stack)
-	for c := v.Document().Cursor(); c.Next(); {
+	c := v.Document().Cursor()
+	for c.Next() {
 		if c.Value.Type != document.Null {
 			n.stack = append(n.stack, member{c.Name, c.Value})
 		}

@@ -73,7 +73,7 @@ func (n *node) read(decoder *jsontext.Decoder, kind jsontext.Kind, index int, re
 	}
 	value, err := decoder.ReadValue()
 	n.scalar = n.scalar || string(key) == valueKey
-	if err == nil && isChild(key, value.Kind()) {
+	if err == nil && isChild(key, value[0]) {
 		end := int(decoder.InputOffset())
 		n.children = append(n.children, Child{Key: string(key), JSON: reply[end-len(value) : end]})
 	}
@@ -92,9 +92,9 @@ func readKey(decoder *jsontext.Decoder, kind jsontext.Kind, index int, dst []byt
 	return document.AppendUnquote(dst, name), nil
 }
 
-// isChild is false for the holes of an array and for the parent's own priority.
-func isChild(key []byte, value jsontext.Kind) bool {
-	return value != 'n' && string(key) != priorityKey && string(key) != valueKey
+// isChild is given the first byte of a value. It is false for the holes of an array and for the parent's own priority.
+func isChild(key []byte, first byte) bool {
+	return first != 'n' && string(key) != priorityKey && string(key) != valueKey
 }
 
 func isNull(value []byte) bool { return jsontext.Value(value).Kind() == 'n' }

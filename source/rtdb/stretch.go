@@ -5,9 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/decant/decant/document"
 	"github.com/decant/decant/source"
@@ -92,7 +89,7 @@ func (e *Export) Scan(ctx context.Context, scan source.Scan, visit func(source.B
 	case versionOf(file) != scan.Collection.Version:
 		return e.errReplaced()
 	case err != nil:
-		return e.locate(s.explain(err))
+		return e.locate(err)
 	}
 	return nil
 }
@@ -102,8 +99,7 @@ type stretch struct {
 	*batcher
 	at            place
 	end, reported int64
-	// shift turns the decoder's offsets into the file's.
-	shift int64
+	key           []byte
 }
 
 func (s *stretch) stamp(batch source.Batch) source.Batch {
@@ -113,63 +109,42 @@ func (s *stretch) stamp(batch source.Batch) source.Batch {
 }
 
 func (s *stretch) read(file io.Reader, found extent, name string) error {
-	text := io.LimitReader(file, s.end-s.at.Offset)
+	s.reader.Reset(io.LimitReader(file, s.end-s.at.Offset), s.at.Offset)
 	if found.scalar {
-		s.reader.Reset(text, lenient...)
-		s.shift, s.at.Offset = s.at.Offset, s.end
+		s.at.Offset = s.end
 		if err := s.add([]byte(name)); err != nil {
 			return err
 		}
-		return s.flush()
 	}
-	if err := s.enter(text, found.opener); err != nil {
-		return err
-	}
-	for key := []byte{}; s.at.Offset < s.end; {
-		var err error
-		if key, err = readKey(s.reader.Decoder, jsontext.Kind(found.opener), s.at.Index, key[:0]); err != nil {
-			return err
-		}
-		if err := s.child(key); err != nil {
+	for s.at.Offset < s.end {
+		if err := s.child(found.opener); err != nil {
 			return err
 		}
 	}
 	return s.flush()
 }
 
-// enter makes the text a JSON value of its own. Past the first child it starts with a comma, so a null goes before it.
-func (s *stretch) enter(text io.Reader, opener byte) error {
-	prefix := string(opener)
-	if s.at.Index > 0 {
-		prefix += map[byte]string{'{': `"":null`, '[': "null"}[opener]
+func (s *stretch) child(opener byte) (err error) {
+	if s.at.Index > 0 && !s.reader.Take(',') {
+		return s.reader.Unexpected("a comma")
 	}
-	s.reader.Reset(io.MultiReader(strings.NewReader(prefix), text, strings.NewReader(string(closerOf(opener)))), lenient...)
-	s.shift = s.at.Offset - int64(len(prefix))
-	for s.reader.InputOffset() < int64(len(prefix)) {
-		if _, err := s.reader.ReadToken(); err != nil {
-			return err
-		}
+	if s.key, err = appendKey(s.key[:0], &s.reader.JSONScanner, opener, s.at.Index); err != nil {
+		return err
 	}
-	return nil
-}
-
-func (s *stretch) child(key []byte) (err error) {
-	if isChild(key, s.reader.PeekKind()) {
-		err = s.add(key)
+	if isChild(s.key, s.reader.Peek()) {
+		err = s.add(s.key)
 	} else {
-		err = s.reader.SkipValue()
+		_, _, err = s.reader.Append(s.raw[:0])
 	}
 	if err != nil {
 		return err
 	}
-	s.at = place{s.reader.InputOffset() + s.shift, s.at.Index + 1}
+	s.at = place{s.reader.Offset(), s.at.Index + 1}
 	return s.flushIfFull()
 }
 
-// explain places a decoder's error in the file, and drops the keys that it quotes.
-func (s *stretch) explain(err error) error {
-	if fault, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return syntaxError{fault.ByteOffset + s.shift, fault.Err}
-	}
-	return err
+// add reads the next value as the child with this key.
+func (s *stretch) add(key []byte) error {
+	raw, kind, err := s.reader.Append(s.raw[:0])
+	return s.addValue(key, document.Value{Type: kind, Data: raw}, err)
 }

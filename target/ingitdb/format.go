@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math"
 	"slices"
@@ -171,7 +170,7 @@ func appendDouble(dst []byte, n float64, f format) []byte {
 
 // parser reads files. What it returns is valid until its next call.
 type parser struct {
-	reader *document.JSONReader
+	reader document.JSONReader
 	out    []byte
 }
 
@@ -206,19 +205,10 @@ func textOf(name []byte) string {
 }
 
 func (p *parser) json(text []byte) (v document.Value, err error) {
-	if p.reader == nil {
-		p.reader = document.NewJSONReader(bytes.NewBuffer(nil))
-		p.reader.Plain = true
-	}
-	p.reader.Reset(bytes.NewBuffer(text))
-	if p.out, v.Type, err = p.reader.Append(p.out[:0]); err != nil {
-		return v, err
-	}
-	if _, err := p.reader.ReadToken(); !errors.Is(err, io.EOF) {
-		return v, errors.New("more text follows the record")
-	}
+	p.reader.Plain = true
+	p.out, v.Type, err = p.reader.Parse(p.out[:0], text)
 	v.Data = p.out
-	return v, nil
+	return v, err
 }
 
 func parseYAML(text []byte) (document.Value, error) {
