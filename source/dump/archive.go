@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/decant/decant/document"
 	"github.com/decant/decant/fault"
 	"github.com/decant/decant/internal/textfile"
 )
@@ -112,7 +113,7 @@ func (a *archive) collections(database string) map[string]collection {
 		c := collection{path: a.path, version: a.version, open: func(at place) (reader, error) { return m.open(a.content, at), nil }}
 		short, series := strings.CutPrefix(name.collection, bucketsPrefix)
 		if series {
-			c.open = openBuckets
+			c = c.asSeries(m.metadata)
 		}
 		if name.database == database && !serversOwn(short) {
 			collections[short] = c
@@ -127,6 +128,8 @@ type member struct {
 	spans []span
 	sum   uint64
 	ended bool
+	// metadata is kept for a time series.
+	metadata document.Document
 }
 
 type span struct{ offset, size int64 }

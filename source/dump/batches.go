@@ -37,6 +37,8 @@ type place struct {
 	// Offset counts the collection's bytes, once unpacked and decoded.
 	Offset  int64 `json:"offset"`
 	InArray bool  `json:"inArray,omitempty"`
+	// Taken counts the measurements already read of the bucket at Offset.
+	Taken int `json:"taken,omitempty"`
 }
 
 // rejection is the error for a document that is sound enough to go on after.

@@ -71,17 +71,25 @@ func (r *bsonReader) next(dst []byte) (document.Document, error) {
 	}
 	if err == nil {
 		r.offset += size
-		err = d.Validate()
+		err = checkDocument(d)
 	}
 	switch {
 	case err == nil:
 		return d, nil
 	case size > document.MaxSize && len(d) > 0:
 		return nil, reject(d, r.locate(start), document.ErrTooLarge)
-	case errors.Is(err, document.ErrInvalidText), errors.Is(err, document.ErrTooDeep):
+	case errors.Is(err, document.ErrTooDeep):
 		return nil, reject(d, r.locate(start), fmt.Errorf("%w; mend the document where it came from", err))
 	}
 	return nil, flaw{r.locate(start), err}
+}
+
+// checkDocument lets a string that is not UTF-8 pass, as a server does.
+func checkDocument(d document.Document) error {
+	if err := d.Validate(); !errors.Is(err, document.ErrInvalidText) {
+		return err
+	}
+	return nil
 }
 
 // readFrame reads one document, unchecked, and returns it with the size that it states, even if that is an error.

@@ -203,15 +203,14 @@ func TestDocumentsThatCannotBeStoredAreRejects(t *testing.T) {
 		document.New(id(1), field(deep)),
 		document.New(id(2), field(document.NewString(strings.Repeat("x", document.MaxSize)))),
 		document.New(field(deep)),
-		document.New(id(4), field(document.NewString("\xff"))),
 	}
-	good := document.New(id(5))
+	good := document.New(id(5), field(document.NewString("\xff")))
 	var text []byte
-	for _, d := range append(bad[:3:3], good) {
+	for _, d := range append(bad, good) {
 		text = append(document.AppendJSON(text, d.Value(), document.Exact), '\n')
 	}
 	for path, want := range map[string][]string{
-		save(t, "c.bson", joined(append(bad, good)...)): {"1 .*deep", "2 .*64 MB", "at byte .*deep", "4 .*UTF-8"},
+		save(t, "c.bson", joined(append(bad, good)...)): {"1 .*deep", "2 .*64 MB", "at byte .*deep"},
 		save(t, "c.json", string(text)):                 {"1 .*deep", "2 .*64 MB", "at byte .*deep"},
 	} {
 		all, err := readAll(t, path)
@@ -225,6 +224,11 @@ func TestDocumentsThatCannotBeStoredAreRejects(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestHalfASurrogatePairIsKept(t *testing.T) {
+	want := document.New(document.Field{Name: "cut", Value: document.NewString("a\xed\xa0\xbd")})
+	conform(t, save(t, "c.json", `{"cut": "a\ud83d"}`), map[string][]document.Document{"c": {want}})
 }
 
 func TestTomorrowsFileIsTheSameSourceInAnotherVersion(t *testing.T) {

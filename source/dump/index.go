@@ -106,7 +106,7 @@ func (x *indexer) prelude(ctx context.Context) (err error) {
 		case kind == "view":
 			x.views = append(x.views, name)
 		case kind == "timeseries":
-			x.members[namespace{name.database, bucketsPrefix + name.collection}] = new(member)
+			x.members[namespace{name.database, bucketsPrefix + name.collection}] = &member{metadata: parseMetadata([]byte(text(d, "metadata")))}
 		default:
 			x.members[name] = new(member)
 		}

@@ -3,7 +3,6 @@ package dump
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"io"
 	"io/fs"
 	"net/url"
@@ -13,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/decant/decant/document"
 	"github.com/decant/decant/fault"
 	"github.com/decant/decant/internal/textfile"
 )
@@ -104,7 +104,7 @@ func (f file) collection() (name string, c collection) {
 	}
 	c = collection{path: f.path, version: version(f.info), open: func(at place) (reader, error) { return open(f.path, at) }}
 	if series, ok := strings.CutPrefix(name, bucketsPrefix); ok && f.format == bsonFormat {
-		name, c.open = series, openBuckets
+		return series, c.asSeries(f.metadata())
 	}
 	return name, c
 }
@@ -112,11 +112,8 @@ func (f file) collection() (name string, c collection) {
 // dumpedName returns the name of a collection. Mongodump escapes it for a file's name, and cuts it short if it is long.
 func (f file) dumpedName() string {
 	const cutMark = "%24"
-	for _, suffix := range []string{".metadata.json", ".metadata.json.gz"} {
-		if !strings.Contains(f.stem, cutMark) {
-			break
-		}
-		if whole := nameInMetadata(filepath.Join(filepath.Dir(f.path), f.stem+suffix)); whole != "" {
+	if strings.Contains(f.stem, cutMark) {
+		if whole := text(f.metadata(), "collectionName"); whole != "" {
 			return whole
 		}
 	}
@@ -126,17 +123,22 @@ func (f file) dumpedName() string {
 	return f.stem
 }
 
-func nameInMetadata(path string) string {
-	content, err := textfile.Open(path)
-	if err != nil {
-		return ""
+// metadata returns what mongodump saved about the collection, or nil.
+func (f file) metadata() document.Document {
+	for _, suffix := range []string{".metadata.json", ".metadata.json.gz"} {
+		if content, err := textfile.Open(filepath.Join(filepath.Dir(f.path), strings.TrimPrefix(f.stem, bucketsPrefix)+suffix)); err == nil {
+			saved, _ := io.ReadAll(io.LimitReader(content, sampleBytes)) // what is cut short does not parse
+			content.Close()
+			return parseMetadata(saved)
+		}
 	}
-	defer content.Close()
-	var metadata struct {
-		Name string `json:"collectionName"`
-	}
-	_ = json.NewDecoder(io.LimitReader(content, sampleBytes)).Decode(&metadata) // the file's name will do instead
-	return metadata.Name
+	return nil
+}
+
+// parseMetadata returns nil for what is damaged, since only a few collections need it.
+func parseMetadata(saved []byte) document.Document {
+	v, _ := document.ParseJSON(saved)
+	return v.Document()
 }
 
 // listFolder lists the collections of a folder or, if it is the top of a dump, of the one database below it.

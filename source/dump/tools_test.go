@@ -17,6 +17,17 @@ import (
 	"github.com/decant/decant/internal/testserver"
 )
 
+// tool runs one of MongoDB's tools, and returns the path that its last argument is completed with.
+func tool(t *testing.T, name, url string, args ...string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "plain")
+	args[len(args)-1] += "=" + path
+	if output, err := exec.CommandContext(t.Context(), testserver.Program(t, name), append(args, "--uri", url)...).CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v: %s", name, err, output)
+	}
+	return path
+}
+
 func TestWhatMongoDBsToolsWrite(t *testing.T) {
 	m := testserver.SharedMongo(t)
 	db, url := m.Database(t)
@@ -29,15 +40,6 @@ func TestWhatMongoDBsToolsWrite(t *testing.T) {
 	run(`{"create": "empty"}`)
 	run(`{"create": "view", "viewOn": "plain", "pipeline": []}`)
 
-	// tool returns the path that its last argument is completed with.
-	tool := func(t *testing.T, name, url string, args ...string) string {
-		path := filepath.Join(t.TempDir(), "plain")
-		args[len(args)-1] += "=" + path
-		if output, err := exec.CommandContext(t.Context(), testserver.Program(t, name), append(args, "--uri", url)...).CombinedOutput(); err != nil {
-			t.Fatalf("%s: %v: %s", name, err, output)
-		}
-		return path
-	}
 	for _, flags := range []string{"--out", "--gzip --out", "--archive", "--gzip --archive"} {
 		t.Run(flags, func(t *testing.T) { conform(t, tool(t, "mongodump", url, strings.Fields(flags)...), want) })
 	}
@@ -49,17 +51,6 @@ func TestWhatMongoDBsToolsWrite(t *testing.T) {
 		conform(t, path, map[string][]document.Document{"plain": want["plain"]})
 	})
 	t.Run("damaged archive", func(t *testing.T) { damageIsFound(t, tool(t, "mongodump", url, "--archive")) })
-
-	run(`{"create": "series", "timeseries": {"timeField": "t"}}`)
-	run(`{"insert": "series", "documents": [{"t": {"$date": 0}}]}`)
-	t.Run("time series", func(t *testing.T) {
-		for _, flag := range []string{"--out", "--archive"} {
-			all, err := readAll(t, tool(t, "mongodump", url, flag))
-			if err != nil || len(all.Documents) != 10 || len(all.Rejects) != 1 || !strings.Contains(all.Rejects[0].Cause, "time series") {
-				t.Errorf("%s: got %d documents, the rejects %v and %v", flag, len(all.Documents), all.Rejects, err)
-			}
-		}
-	})
 
 	db, _ = m.Database(t)
 	run(`{"insert": "other", "documents": [{"_id": 1}]}`)
