@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/builtin"
@@ -25,12 +26,17 @@ import (
 	"github.com/decant/decant/mapping"
 )
 
-// maxLength is the size in bytes of the longest expression.
-const maxLength = 16 << 10
+const (
+	// maxLength is the size in bytes of the longest expression.
+	maxLength = 16 << 10
+	// maxQuoted is the length at which messages cut an expression, since they may be stored in every row.
+	maxQuoted = 200
+)
 
 // Program is a compiled expression. It is safe for concurrent use.
 type Program struct {
-	text  string
+	// name is how messages call it.
+	name  string
 	code  *vm.Program
 	reads []mapping.Ref
 	// bare is set where the expression is one field, whose value then keeps its exact type.
@@ -40,15 +46,22 @@ type Program struct {
 // Compile checks and compiles an expression. Its errors are of the class fault.ErrUsage.
 func Compile(text string, functions mapping.Functions) (*Program, error) {
 	if len(text) > maxLength {
-		return nil, fault.Usage("an expression is longer than %d bytes", maxLength)
+		return nil, fault.Usage("%s is longer than %d bytes", nameOf(text), maxLength)
 	}
 	p, err := compile(text, newConfig(functions))
 	if located := (*file.Error)(nil); errors.As(err, &located) {
-		return nil, fault.Usage("expression %q, at character %d: %s", text, located.From+1, located.Message)
+		return nil, fault.Usage("%s, at character %d: %s", nameOf(text), located.From+1, located.Message)
 	} else if err != nil {
-		return nil, fault.Usage("expression %q: %w", text, err)
+		return nil, fault.Usage("%s: %w", nameOf(text), err)
 	}
 	return p, nil
+}
+
+func nameOf(text string) string {
+	if utf8.RuneCountInString(text) > maxQuoted {
+		return fmt.Sprintf("expression %.*q...", maxQuoted, text)
+	}
+	return fmt.Sprintf("expression %q", text)
 }
 
 func compile(text string, config *conf.Config) (*Program, error) {
@@ -64,7 +77,7 @@ func compile(text string, config *conf.Config) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Program{text: text, reads: fields.reads(), bare: fields.refs[tree.Node] != nil}
+	p := &Program{name: nameOf(text), reads: fields.reads(), bare: fields.refs[tree.Node] != nil}
 	ast.Walk(&tree.Node, new(nullSpreader))
 	p.code, err = compiler.Compile(tree, config)
 	return p, err
@@ -72,6 +85,9 @@ func compile(text string, config *conf.Config) (*Program, error) {
 
 func parse(text string, config *conf.Config) (*parser.Tree, *fieldBinder, error) {
 	tree, err := parser.ParseWithConfig(text, config)
+	if located, ok := errors.AsType[*file.Error](err); ok && len(text) <= maxQuoted { // most often a habit from SQL
+		located.Message += `; the syntax is that of a == "x" && (b != null || !c), with straight quotes`
+	}
 	if err != nil {
 		return nil, nil, err
 	}
@@ -112,7 +128,7 @@ func (p *Program) Eval(scope []document.Value) (document.Value, error) {
 	}
 	v, err := encode(result, 1)
 	if err != nil {
-		return document.Value{}, fmt.Errorf("expression %q: %w", p.text, err)
+		return document.Value{}, fmt.Errorf("%s: %w", p.name, err)
 	}
 	return v, nil
 }
@@ -122,7 +138,7 @@ func (p *Program) Test(scope []document.Value) (bool, error) {
 	result, err := p.run(scope)
 	truth, ok := result.(bool)
 	if result != nil && !ok {
-		return false, fmt.Errorf("expression %q gives %s, not true or false", p.text, typeName(result))
+		return false, fmt.Errorf("%s gives %s, not true or false", p.name, typeName(result))
 	}
 	return truth, err
 }
@@ -151,7 +167,10 @@ func (p *Program) run(scope []document.Value) (any, error) {
 // It returns nil for a failure on a null item inside an array.
 func (p *Program) explain(err error, scope []document.Value) error {
 	if failed := (*functionError)(nil); errors.As(err, &failed) {
-		return fmt.Errorf("expression %q: %w", p.text, failed)
+		return fmt.Errorf("%s: %w", p.name, failed)
+	}
+	if errors.Is(err, errTooLarge) {
+		return fmt.Errorf("%s: %w", p.name, errTooLarge)
 	}
 	located := new(file.Error)
 	errors.As(err, &located)
@@ -163,7 +182,7 @@ func (p *Program) explain(err error, scope []document.Value) error {
 	for _, ref := range p.reads {
 		fmt.Fprintf(&inputs, "; %s is %s", ref, typeName(decode(ref.Lookup(scope))))
 	}
-	return fmt.Errorf("expression %q fails at character %d%s", p.text, located.From+1, &inputs)
+	return fmt.Errorf("%s fails at character %d%s", p.name, located.From+1, &inputs)
 }
 
 // functionError keeps the text of a registered function's error, which may quote its arguments, out of reports.

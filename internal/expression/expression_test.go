@@ -114,24 +114,38 @@ func TestScope(t *testing.T) {
 
 func TestCompileRefuses(t *testing.T) {
 	for text, cause := range map[string]string{
-		`name +`:                   "unexpected token",
-		`now()`:                    "now() is not available",
-		`at.Local()`:               "time zone",
-		`uper(name)`:               "no function called uper",
-		`upper()`:                  "not enough arguments",
-		`1 + "a"`:                  "invalid operation",
-		`$env`:                     "is not $root",
-		`$read(1, 2)`:              "no function called",
-		`exists(1)`:                "exists takes one field",
-		`field(name)`:              "in quotes",
-		`field("items.*")`:         "does not name one value",
-		`name matches "("`:         "missing closing )",
-		strings.Repeat("(", 20000): "longer than",
+		`name +`:                         "unexpected token",
+		`name = "a" AND b`:               `the syntax is that of a == "x"`,
+		strings.Repeat("a+", 8000) + "a": "exceeds maximum allowed nodes",
+		`now()`:                          "now() is not available",
+		`at.Local()`:                     "time zone",
+		`uper(name)`:                     "no function called uper",
+		`upper()`:                        "not enough arguments",
+		`1 + "a"`:                        "invalid operation",
+		`$env`:                           "is not $root",
+		`$read(1, 2)`:                    "no function called",
+		`exists(1)`:                      "exists takes one field",
+		`field(name)`:                    "in quotes",
+		`field("items.*")`:               "does not name one value",
+		`name matches "("`:               "missing closing )",
+		strings.Repeat("(", 20000):       "longer than",
 		strings.Repeat("(", 40) + "a" + strings.Repeat(" ?: b)", 40): "too many parts",
 	} {
 		_, err := expression.Compile(text, nil)
 		require.ErrorIs(t, err, fault.ErrUsage, cause)
 		require.ErrorContains(t, err, cause)
+		require.Less(t, len(err.Error()), 400, cause)
+	}
+}
+
+func TestWorkIsBounded(t *testing.T) {
+	for _, step := range []string{`#acc + #acc`, `[#acc, #acc]`, `({a: #acc, b: #acc})`} {
+		_, err := compile(t, `reduce(1..40, `+step+`, repeat(name, 100000))`).Eval(scope(t))
+		require.ErrorContains(t, err, "a result is larger than 64 MB", step)
+	}
+	for _, text := range []string{`len(1..1000001)`, `repeat(name, 250001)`, `map(1..600000, #)`} {
+		_, err := compile(t, text).Eval(scope(t))
+		require.ErrorContains(t, err, "fails at character", text)
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 
 	"github.com/expr-lang/expr/vm/runtime"
 	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/decant/decant/document"
 )
 
 // decimalDigits is the precision of a Decimal128.
@@ -35,6 +37,9 @@ func (op arithmetic) apply(operands ...any) (any, error) {
 		return toDecimal(op.exact(x, x, y))
 	}
 	result := op.plain(toFloat(a), toFloat(b))
+	if text, _ := result.(string); len(text) > document.MaxSize {
+		return nil, errTooLarge
+	}
 	if _, whole := result.(int); whole && (large(a) || large(b)) {
 		x := toRat(a)
 		if op.exact(x, x, toRat(b)); !x.Num().IsInt64() {

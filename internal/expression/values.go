@@ -15,6 +15,8 @@ import (
 	"github.com/decant/decant/document"
 )
 
+var errTooLarge = fmt.Errorf("a result is larger than %d MB", document.MaxSize>>20)
+
 // opaque carries a value that expressions can only pass on and compare.
 type opaque struct{ value document.Value }
 
@@ -118,10 +120,13 @@ func encodeByKind(v reflect.Value, depth int) (document.Value, error) {
 }
 
 func encodeArray(v reflect.Value, depth int) (_ document.Value, err error) {
-	items := make([]document.Value, v.Len())
+	items, size := make([]document.Value, v.Len()), 0
 	for i := range items {
 		if items[i], err = encode(v.Index(i).Interface(), depth+1); err != nil {
 			return document.Value{}, err
+		}
+		if size += len(items[i].Data); size > document.MaxSize {
+			return document.Value{}, errTooLarge
 		}
 	}
 	return document.NewArray(items...), nil
@@ -134,7 +139,9 @@ func encodeObject(members map[string]pair, depth int) (document.Value, error) {
 		if err != nil {
 			return document.Value{}, err
 		}
-		dst = document.AppendField(dst, name, v)
+		if dst = document.AppendField(dst, name, v); len(dst) > document.MaxSize {
+			return document.Value{}, errTooLarge
+		}
 	}
 	return document.Document(document.End(dst, start)).Value(), nil
 }
