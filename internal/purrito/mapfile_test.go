@@ -15,8 +15,8 @@ import (
 )
 
 func readText(text string) (*mapping.Mapping, error) {
-	job := cli.New("", nil).NewJob(cli.Infer)
-	job.MapFile = "m.yml"
+	job := cli.New("", nil).NewJob(cli.Sync)
+	job.MapFile, job.TargetAddress = "m.yml", "out.db"
 	root, err := mapping.ParseYAML(job.MapFile, []byte(text))
 	if err != nil {
 		return nil, err
@@ -35,6 +35,7 @@ func TestFaultyMapsAreRefusedWithTheirPlace(t *testing.T) {
 		"m.yml:4: a column needs its name":            edit(":type: TEXT", ""),
 		`m.yml:5: the column "id" has a second name`:  edit(":source", "source"),
 		`m.yml:4: column "id": sql_type`:              edit("TEXT", "TEXT); DROP TABLE x; --"),
+		`sql_type "INTEGER NOT NULL" is not a type`:   edit("TEXT", "INTEGER NOT NULL"),
 		`m.yml:2: the collection "Cat" needs a :tabl`: edit(":table: cat", ""),
 		`m.yml:2: the collection "Cat" needs a list`:  "pets:\n  Cat:\n    :columns: []\n",
 		"m.yml:2: a level is missing":                 "Cat:\n  :columns:\n  - a: TEXT\n",

@@ -59,8 +59,11 @@ func readMapping(job *cli.Job, root *yaml.Node) (*mapping.Mapping, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := translator{portable: job.Command != cli.Infer && !cli.HasScheme(job.TargetAddress, "postgres://", "postgresql://")}
+	var t translator
 	m, err := t.translate(collections)
+	if err == nil && job.Command != cli.Infer && !cli.HasScheme(job.TargetAddress, "postgres://", "postgresql://") {
+		dropSQLTypes(m)
+	}
 	job.Notes = slices.Concat(job.Notes, r.notes, t.notes)
 	return m, err
 }

@@ -16,8 +16,6 @@ const extraPropsColumn = "_extra_props"
 type translator struct {
 	// purrito folds table names to lower case, makes the column called id the key, and leaves _extra_props to withExtras.
 	purrito, withExtras bool
-	// portable leaves out PostgreSQL's type names.
-	portable bool
 
 	notes []string
 }
@@ -32,6 +30,15 @@ func (t *translator) translate(collections []collection) (*mapping.Mapping, erro
 		m.Collections = append(m.Collections, mapping.Collection{Name: c.Name, Query: c.filter, Bare: true, Table: table})
 	}
 	return m, m.Validate()
+}
+
+// dropSQLTypes leaves out PostgreSQL's type names, for another target.
+func dropSQLTypes(m *mapping.Mapping) {
+	for _, c := range m.Collections {
+		for i := range c.Table.Columns {
+			c.Table.Columns[i].SQLType = ""
+		}
+	}
 }
 
 // identifier cuts a name as PostgreSQL did when the other tools gave it one too long.
@@ -61,9 +68,6 @@ func (t *translator) table(c collection) (table mapping.Table, err error) {
 		return table, err
 	}
 	table.Columns = append(table.Columns, t.extraProps(c)...)
-	for i := 0; t.portable && i < len(table.Columns); i++ {
-		table.Columns[i].SQLType = ""
-	}
 	return table, nil
 }
 
