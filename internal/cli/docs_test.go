@@ -1,6 +1,8 @@
 package cli_test
 
 import (
+	"bufio"
+	"context"
 	"net/url"
 	"os"
 	"os/exec"
@@ -22,17 +24,25 @@ var (
 	namedFile    = regexp.MustCompile("(?s)```yaml\n(# (\\S+)\n.*?)```")
 	consoleBlock = regexp.MustCompile("(?s)```console\n.*?```")
 	sqlBlock     = regexp.MustCompile("(?s)```sql\n(.*?)```")
+	serverLine   = regexp.MustCompile(`(?m)^.*://host/.*`)
 	goRun        = regexp.MustCompile(`go run \./\w+/`)
 	elapsed      = regexp.MustCompile(` in \d+\.\ds\.`)
 )
 
-// TestPagesShowRealOutput runs the commands in each page's console blocks, and compares the page with what they print.
-func TestPagesShowRealOutput(t *testing.T) {
-	programs := t.TempDir()
+// programPath is the setting that finds decant and the examples, which it builds.
+var programPath = testserver.Shared(func(t testserver.TB) string {
+	programs := testserver.Dir(t)
 	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", programs, "./examples/...")
 	build.Dir = repository
-	output(t, build)
-	path := "PATH=" + strings.Join([]string{programs, filepath.Dir(testserver.Binary(t)), os.Getenv("PATH")}, ":")
+	if text, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("build the examples: %v\n%s", err, text)
+	}
+	return "PATH=" + strings.Join([]string{programs, filepath.Dir(testserver.Binary(t)), os.Getenv("PATH")}, ":")
+})
+
+// TestPagesShowRealOutput runs the commands in each page's console blocks, and compares the page with what they print.
+func TestPagesShowRealOutput(t *testing.T) {
+	path := programPath(t)
 
 	for _, name := range []string{"README.md", "docs/mapping.md", "docs/squealer.md"} {
 		t.Run(name, func(t *testing.T) {
@@ -46,6 +56,48 @@ func TestPagesShowRealOutput(t *testing.T) {
 			golden.Check(t, filepath.Join(repository, name), []byte(consoleBlock.ReplaceAllStringFunc(page, session.replay)))
 		})
 	}
+}
+
+// TestReadmeWorksWithRealServers runs the lines that name a server, in their order.
+func TestReadmeWorksWithRealServers(t *testing.T) {
+	db, from := testserver.SharedMongo(t).Database(t)
+	to, dir := testserver.SharedPostgres(t).Database(t), t.TempDir()
+	insert := func() {
+		_, err := db.Collection("orders").InsertOne(t.Context(), bson.M{"items": bson.A{"pen"}})
+		require.NoError(t, err)
+	}
+	insert()
+	var printed string
+	addresses := strings.NewReplacer("mongodb://host/shop", "'"+from+"'", "postgres://host/analytics", "'"+to.Address+"'")
+	for _, line := range serverLine.FindAllString(readPage(t, "README.md"), -1) {
+		command := exec.CommandContext(t.Context(), "sh", "-c", "exec "+addresses.Replace(goRun.ReplaceAllString(line, "")))
+		command.Dir, command.Env = dir, []string{programPath(t)}
+		if !strings.Contains(line, "--follow") {
+			printed += output(t, command)
+			continue
+		}
+		stderr, err := command.StderrPipe()
+		require.NoError(t, err)
+		require.NoError(t, command.Start())
+		for log := bufio.NewScanner(stderr); !strings.Contains(log.Text(), "Following"); {
+			require.True(t, log.Scan(), "the follower ended")
+		}
+		insert()
+		testserver.Await(t, "the second order", func(ctx context.Context) error {
+			return to.DB.QueryRowContext(ctx, "SELECT 1 FROM orders__items HAVING count(*) = 2").Scan(new(int))
+		})
+		require.NoError(t, command.Process.Signal(os.Interrupt))
+		require.NoError(t, command.Wait())
+	}
+	for _, want := range []string{"Complete: 1 document read", "Equal: 2 documents", "Source: mongodb", "Wrote decant.yaml", "orders: 2 read"} {
+		require.Contains(t, printed, want)
+	}
+}
+
+func TestMongoDBToSQLiteLinksNoCloudSDK(t *testing.T) {
+	packages := output(t, exec.Command("go", "list", "-deps", repository+"/examples/mongodb"))
+	require.Contains(t, packages, "go.mongodb.org/")
+	require.NotRegexp(t, `cloud\.google\.com|google\.golang\.org|go\.temporal\.io`, packages)
 }
 
 type console struct {
