@@ -26,6 +26,7 @@ type JSONReader struct {
 	open int
 	// deep says that the value may have come out deeper than MaxDepth.
 	deep bool
+	name []byte
 }
 
 // ParseJSON reads one value of Extended JSON.
@@ -66,10 +67,17 @@ func (r *JSONReader) Append(dst []byte) ([]byte, Type, error) {
 }
 
 func (r *JSONReader) value(dst []byte) ([]byte, Type, error) {
-	switch c := r.Peek(); {
+	var c byte
+	if r.at < len(r.text) {
+		c = r.text[r.at]
+	}
+	if c <= ' ' {
+		c = r.Peek()
+	}
+	switch {
 	case c == '"':
 		start := len(dst)
-		dst, _, err := r.appendString(append(dst, 0, 0, 0, 0))
+		dst, err := r.appendString(append(dst, 0, 0, 0, 0))
 		binary.LittleEndian.PutUint32(dst[start:], uint32(len(dst)-start-3))
 		return append(dst, 0), String, err
 	case c-'0' <= 9, c == '-':
@@ -123,14 +131,12 @@ func (r *JSONReader) object(dst []byte) ([]byte, Type, error) {
 	dst, start := Begin(dst)
 	for more := !r.Take('}'); more; {
 		header := len(dst)
-		named, escaped, err := r.appendName(append(dst, 0))
-		if err != nil {
-			return dst, Absent, err
-		}
-		if escaped { // it may hold a NUL
-			named = AppendHeader(named[:header], Absent, string(named[header+1:]))
-		} else {
-			named = append(named, 0)
+		named, usual := r.appendUsualName(dst)
+		var err error
+		if !usual {
+			if named, err = r.appendUnusualName(dst); err != nil {
+				return dst, Absent, err
+			}
 		}
 		if dst, more, err = r.item(named, header, '}'); err != nil {
 			return dst, Absent, err
@@ -145,6 +151,11 @@ func (r *JSONReader) object(dst []byte) ([]byte, Type, error) {
 		err = JSONError{r.Offset(), err}
 	}
 	return dst, t, err
+}
+
+func (r *JSONReader) appendUnusualName(dst []byte) (_ []byte, err error) {
+	r.name, err = r.AppendName(r.name[:0])
+	return AppendHeader(dst, Absent, r.name), err
 }
 
 func (r *JSONReader) array(dst []byte) ([]byte, Type, error) {

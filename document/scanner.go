@@ -48,17 +48,18 @@ func (s *JSONScanner) resetText(text []byte) {
 // Offset returns the position of the first byte that has not been consumed.
 func (s *JSONScanner) Offset() int64 { return s.base + int64(s.at) }
 
-// fill reports whether it could add to the unread text. It doubles that, so that scanning a token anew stays linear.
+// fill reports whether it could add to the unread text. It adds much to a long token, which may be scanned anew.
 func (s *JSONScanner) fill() bool {
 	if s.err != nil {
 		return false
 	}
 	unread := s.text[s.at:]
-	if size := max(windowSize, 2*len(unread)); len(s.buffer) < size || len(s.buffer) > 16*size {
+	wanted := len(unread) + min(max(len(unread), 1), MaxSize/4)
+	if size := max(windowSize, wanted); len(s.buffer) < size || len(s.buffer) > 16*size {
 		s.buffer = make([]byte, size)
 	}
 	size := copy(s.buffer, unread)
-	for size < max(2*len(unread), 1) && s.err == nil {
+	for size < wanted && s.err == nil {
 		var n int
 		n, s.err = s.from.Read(s.buffer[size:])
 		size += n

@@ -22,49 +22,64 @@ const (
 
 // AppendName consumes the name of a member and its colon, and appends the name's text.
 func (s *JSONScanner) AppendName(dst []byte) ([]byte, error) {
-	dst, _, err := s.appendName(dst)
+	if s.Peek() != '"' {
+		return dst, s.Unexpected("a key in double quotes")
+	}
+	dst, err := s.appendString(dst)
+	if err == nil && !s.Take(':') {
+		err = s.Unexpected("a colon")
+	}
 	return dst, err
 }
 
-func (s *JSONScanner) appendName(dst []byte) (out []byte, escaped bool, err error) {
-	if !s.isAt('"') && s.Peek() != '"' {
-		return dst, false, s.Unexpected("a key in double quotes")
+// appendUsualName is a short cut for a name of under 16 ASCII characters with no escape, and a colon right after it.
+// It appends the header of a field that has no type yet.
+func (s *JSONScanner) appendUsualName(dst []byte) (out []byte, ok bool) {
+	const size = 18
+	if s.at+size > len(s.text) || len(dst)+size > cap(dst) {
+		return dst, false
 	}
-	if out, escaped, err = s.appendString(dst); err != nil {
-		return dst, false, err
+	text, header := (*[size]byte)(s.text[s.at:s.at+size]), (*[size]byte)(dst[len(dst):len(dst)+size])
+	first, second := binary.LittleEndian.Uint64(text[1:]), binary.LittleEndian.Uint64(text[9:])
+	n := uint(bits.TrailingZeros64(stringStops(first)|first&highBits)) / 8
+	if n == 8 {
+		n += uint(bits.TrailingZeros64(stringStops(second)|second&highBits)) / 8
 	}
-	if !s.isAt(':') && s.Peek() != ':' {
-		return dst, false, s.Unexpected("a colon")
+	if n > 15 || text[0] != '"' || text[n+1] != '"' || text[n+2] != ':' {
+		return dst, false
 	}
-	s.at++
-	return out, escaped, nil
+	binary.LittleEndian.PutUint64(header[1:], first)
+	binary.LittleEndian.PutUint64(header[9:], second)
+	header[0], header[n+1] = 0, 0
+	s.at += int(n) + 3
+	return dst[:len(dst)+int(n)+2], true
 }
 
-// isAt saves the call of Peek where no white space comes first.
-func (s *JSONScanner) isAt(c byte) bool { return s.at < len(s.text) && s.text[s.at] == c }
-
-// appendString consumes the string that comes next. It copies a word at a time while it looks for the end, and
-// leaves all that is unusual to appendEscaped.
-func (s *JSONScanner) appendString(dst []byte) (out []byte, escaped bool, err error) {
-	text, room := s.text[s.at+1:], dst[len(dst):cap(dst)]
-	var seen uint64
-	for i, last := 0, min(len(text), len(room))-8; i <= last; i += 8 {
-		word := binary.LittleEndian.Uint64(text[i:])
-		binary.LittleEndian.PutUint64(room[i:], word)
-		stops := stringStops(word)
-		if stops == 0 {
-			seen |= word
-			continue
-		}
-		seen |= word & (stops ^ (stops - 1))
-		i += bits.TrailingZeros64(stops) / 8
-		if text[i] != '"' || seen&highBits != 0 && s.Strings != ByteStrings && !utf8.Valid(text[:i]) {
-			break
-		}
-		s.at += i + 2
-		return dst[:len(dst)+i], false, nil
+// appendString consumes the string that comes next.
+func (s *JSONScanner) appendString(dst []byte) ([]byte, error) {
+	text, start := s.text, s.at+1
+	end, ascii := plainRun(text, start)
+	if end == len(text) || text[end] != '"' || !ascii && s.Strings != ByteStrings && !utf8.Valid(text[start:end]) {
+		return s.appendEscaped(dst)
 	}
-	return s.appendEscaped(dst)
+	s.at = end + 1
+	return append(dst, text[start:end]...), nil
+}
+
+// plainRun returns the index of the next quote, backslash or control character, and whether only ASCII comes before it.
+func plainRun(text []byte, i int) (end int, ascii bool) {
+	var seen uint64
+	for ; i+8 <= len(text); i += 8 {
+		word := binary.LittleEndian.Uint64(text[i : i+8])
+		if stops := stringStops(word); stops != 0 {
+			return i + bits.TrailingZeros64(stops)/8, (seen|word&(stops-1)&^stops)&highBits == 0
+		}
+		seen |= word
+	}
+	for ; i < len(text) && text[i] >= ' ' && text[i] != '"' && text[i] != '\\'; i++ {
+		seen |= uint64(text[i])
+	}
+	return i, seen&highBits == 0
 }
 
 // stringStops sets the high bit of the first quote, backslash or control character in a word, and of no byte before it.
@@ -73,19 +88,19 @@ func stringStops(word uint64) uint64 {
 	return (((word ^ 2*lowBits) - 0x21*lowBits) | ((word ^ '\\'*lowBits) - lowBits)) &^ word & highBits
 }
 
-func (s *JSONScanner) appendEscaped(dst []byte) (out []byte, escaped bool, err error) {
+func (s *JSONScanner) appendEscaped(dst []byte) (out []byte, err error) {
 	quoted, escaped, err := s.quoted()
 	if err != nil {
-		return dst, false, err
+		return dst, err
 	}
 	if s.Strings != ByteStrings && !utf8.Valid(quoted) {
-		return dst, false, JSONError{s.Offset(), errors.New("a string is not valid UTF-8, which JSON must be saved as")}
+		return dst, JSONError{s.Offset(), errors.New("a string is not valid UTF-8, which JSON must be saved as")}
 	}
 	if out = AppendUnquote(dst, quoted); escaped && s.Strings == UnicodeStrings && !utf8.Valid(out[len(dst):]) {
-		return dst, false, JSONError{s.Offset(), errors.New("a string holds half a surrogate pair")}
+		return dst, JSONError{s.Offset(), errors.New("a string holds half a surrogate pair")}
 	}
 	s.at += len(quoted)
-	return out, escaped, nil
+	return out, nil
 }
 
 // quoted returns the string that comes next, with its quotes, and does not consume it.
@@ -93,14 +108,8 @@ func (s *JSONScanner) quoted() (quoted []byte, escaped bool, err error) {
 	const longestEscape = len(`\u0000`)
 	// saved is the most by which the escapes so far shrink.
 	for i, saved := 1, 0; ; {
-		text := s.ahead(i + longestEscape)
-		for i+8+longestEscape <= len(text) && stringStops(binary.LittleEndian.Uint64(text[i:])) == 0 {
-			i += 8
-		}
-		for end := min(i+8, len(text)); i < end && text[i] >= ' ' && text[i] != '"' && text[i] != '\\'; {
-			i++
-		}
-		switch text = s.ahead(i + longestEscape); {
+		i, _ = plainRun(s.text[s.at:], i)
+		switch text := s.ahead(i + longestEscape); {
 		case i-saved > MaxSize:
 			return nil, false, ErrTooLarge
 		case i == len(text) || text[i] < ' ':
