@@ -8,6 +8,8 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
+
+	"github.com/decant/decant/internal/cli"
 )
 
 //go:embed spec.json
@@ -27,12 +29,12 @@ func Command() *cobra.Command {
 	var in invocation
 	root := &cobra.Command{Use: "airbyte", Short: "Act as Airbyte's source for Firebase Realtime Database"}
 	add := func(name, short string, run func(context.Context) error) *cobra.Command {
-		command := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, SilenceUsage: true}
+		command := &cobra.Command{Use: name, Short: short, Args: cli.Arguments(), SilenceUsage: true}
 		command.RunE = func(command *cobra.Command, _ []string) error {
 			return in.run(command.Context(), command.OutOrStdout(), run)
 		}
 		if name != "spec" {
-			command.Flags().StringVar(&in.config, "config", "", "the connector's settings, a JSON `FILE`")
+			command.Flags().StringVar(&in.config, "config", "", "the connector's settings, a JSON `file`")
 		}
 		root.AddCommand(command)
 		return command
@@ -41,8 +43,8 @@ func Command() *cobra.Command {
 	add("check", "Try the settings", in.check)
 	add("discover", "Describe the stream", in.discover)
 	read := add("read", "Write a record for each child of the node", in.read)
-	read.Flags().StringVar(&in.catalog, "catalog", "", "the configured catalog, a JSON `FILE`")
-	read.Flags().StringVar(&in.state, "state", "", "the state of an unfinished read, a JSON `FILE`")
+	read.Flags().StringVar(&in.catalog, "catalog", "", "the configured catalog, a JSON `file`")
+	read.Flags().StringVar(&in.state, "state", "", "the state of an unfinished read, a JSON `file`")
 	return root
 }
 

@@ -174,6 +174,19 @@ func TestCheck(t *testing.T) {
 	check(config(t, testserver.RTDBName, "users", 1), "FAILED") // the key is not JSON
 }
 
+func TestFaultySettingsAreToldByPlace(t *testing.T) {
+	for content, want := range map[string]string{
+		"{\n\"buffer_size\": \"7\"}":                         `:2: "/buffer_size" must be a number`,
+		"{\n\"google_application_credentials\": {\"a\": 1}}": `:2: "/google_application_credentials" must be a string`,
+		"{\"path\": \"a\",\n\"path\": \"b\"}":                `:2: "/path" is given twice`,
+		strings.Repeat(" ", 16<<20) + "{}":                   "larger than 16 MB",
+	} {
+		if _, err := run(t, "discover", "--config", save(t, content)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.60q: got %v, want %q", content, err, want)
+		}
+	}
+}
+
 func TestNodesThatBreakTheOriginal(t *testing.T) {
 	serve(t, `{"numbers": {"7": 1, "42": {"p": "é", ".priority": 1}, "100": "x"}, "array": [null, [1, 2], true], "scalar": 5,
 		"signs": {"a&b": 1, "a+b": 2, "c": 3}, "large": {"k": ["0123456789012345678901234567890", null, "0123456789012345678901234567890"]}}`,

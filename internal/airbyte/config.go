@@ -1,14 +1,14 @@
 package airbyte
 
 import (
-	"cmp"
-	"encoding/json"
-	"errors"
 	"io"
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/decant/decant/fault"
+	"github.com/decant/decant/internal/jsonerror"
 	"github.com/decant/decant/internal/textfile"
 	"github.com/decant/decant/source/rtdb"
 )
@@ -77,18 +77,16 @@ func load[T any](flag, file string, into *T) error {
 		return fault.Usage("%s: %w", flag, err)
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, maxFileBytes))
-	if err == nil {
-		err = json.Unmarshal(text, into)
-	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return fault.Usage("%s:%d: %w", file, textfile.Line(file, syntax.Offset-1), err)
-	}
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fault.Usage("%s:%d: %s cannot be a JSON %s", file, textfile.Line(file, wrong.Offset), cmp.Or(wrong.Field, "the content"), wrong.Value)
-	}
-	if err != nil {
+	text, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	switch {
+	case err != nil:
 		return fault.Usage("%s: %w", file, err)
+	case len(text) > maxFileBytes:
+		return fault.Usage("%s is larger than %d MB; check that it is the file for %s", file, maxFileBytes>>20, flag)
+	}
+	if err := json.Unmarshal(text, into, json.MatchCaseInsensitiveNames(true)); err != nil {
+		offset, cause := jsonerror.Explain(err)
+		return fault.Usage("%s:%d: %s", file, textfile.Line(file, int64(offset)), cause)
 	}
 	return nil
 }

@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/decant/decant/fault"
+	"github.com/decant/decant/internal/clock"
 	"github.com/decant/decant/source/rtdb"
 )
 
@@ -135,10 +135,8 @@ func (in *invocation) retry(ctx context.Context, tries int, step func() (advance
 			return err
 		}
 		_ = in.out.send(message{Type: "LOG", Log: &logLine{"WARN", fmt.Sprintf("%v; trying again", err)}})
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pauses.NextBackOff()):
+		if err := clock.Sleep(ctx, pauses.NextBackOff()); err != nil {
+			return err
 		}
 	}
 }

@@ -40,6 +40,8 @@ func expected(t reflect.Type) string {
 		return "another kind of value"
 	case t.Kind() == reflect.String, t == reflect.TypeFor[*string]():
 		return "a string in quotes"
+	case t.Kind() == reflect.Float64:
+		return "a number"
 	case t.Kind() == reflect.Slice:
 		return "an array"
 	}

@@ -116,7 +116,8 @@ func (b *batcher) reject(key []byte, cause error) {
 	if errors.Is(cause, document.ErrTooLarge) {
 		cause = errTooLarge
 	}
-	b.batch.Rejects = append(b.batch.Rejects, source.Reject{Key: document.NewKey(document.NewString(key)), Cause: cause.Error()})
+	r := source.Reject{Key: document.NewKey(document.NewString(key)), Cause: cause.Error()}
+	b.batch.Rejects, b.size = append(b.batch.Rejects, r), b.size+len(r.Key)+len(r.Cause)
 }
 
 func (b *batcher) flushIfFull() error {

@@ -56,11 +56,12 @@ func TestDamagedExportNamesThePlace(t *testing.T) {
 		"{\"c\": {\n\"a\": {\"n\": 1":     ":2 (byte 20): the JSON ends early",
 		"{\"c\": {\"a\": 1,\n}}":          ":1 (byte 13): JSON allows no comma",
 		"{\"c\": {\"a\": 1}}\n{\"c\": 2}": ":2 (byte 16): expected the end",
-		"{\"c\": {\"a\": 1,\n\n\"b\": {\"n\": x}}}": ":3 (byte 27): expected a JSON value",
-		`{"c": 1, "c": 2}`:                          "repeated",
-		"name,age\nAda,36\n":                        "export.json:1",
-		whole[:len(whole)/2]:                        "ends early",
-		whole[:len(whole)-8] + "12345678":           "checksum",
+		"{\"c\": {\"a\": 1,\n\n\"b\": {\"n\": x}}}":  ":3 (byte 27): expected a JSON value",
+		`{"` + strings.Repeat("k", 64<<10) + `": 1}`: "a key of under 64 KB",
+		`{"c": 1, "c": 2}`:                           "repeated",
+		"name,age\nAda,36\n":                         "export.json:1",
+		whole[:len(whole)/2]:                         "ends early",
+		whole[:len(whole)-8] + "12345678":            "checksum",
 	} {
 		if _, err := scanFile(t, save(t, content)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %q", content, err, want)
@@ -98,10 +99,21 @@ func TestRepeatedKeysAreNotCalledUnique(t *testing.T) {
 }
 
 func TestDeepChildIsRejected(t *testing.T) {
-	for _, depth := range []int{document.MaxDepth, 3 * document.MaxDepth} {
+	for _, depth := range []int{document.MaxDepth, 3 * document.MaxDepth, 100_000} {
 		deep := strings.Repeat("[", depth) + "1" + strings.Repeat("]", depth)
 		expect(t, readAll(t, openExport(t, save(t, `{"users": {"deep": `+deep+`, "a": 1}}`)), 1),
 			smallLine, `users rejected "deep": `+document.ErrTooDeep.Error())
+	}
+}
+
+func TestRejectsFillABatch(t *testing.T) {
+	deep := strings.Repeat("[", document.MaxDepth+1) + strings.Repeat("]", document.MaxDepth+1)
+	export := openExport(t, save(t, `{"c": `+members(3, `"k%d": `+deep)+`}`))
+	catalog, err := export.Catalog(t.Context())
+	must(t, err)
+	batches, err := sourcetest.Read(t.Context(), export, source.Scan{Selection: source.Selection{Collection: catalog.Collections[0]}, BatchBytes: 1})
+	if err != nil || len(batches) != 3 {
+		t.Errorf("got %d batches: %v", len(batches), err)
 	}
 }
 
