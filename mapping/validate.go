@@ -105,7 +105,7 @@ func (t Table) validateSettings(depth int, tables map[string]bool) error {
 	case len(t.From) > document.MaxDepth:
 		return errLongPath
 	case len(t.Columns) > maxColumns:
-		return fmt.Errorf("a table may have %d columns; map the rest as one json column from %s", maxColumns, restText)
+		return fmt.Errorf("a table may have %d columns; map fewer, and keep the rest with new_fields: keep", maxColumns)
 	case !document.PlainText([]byte(t.Name)):
 		return fmt.Errorf("the table name %q has NUL or is not UTF-8", t.Name)
 	case strings.HasPrefix(strings.ToLower(t.Name), ownTablePrefix):

@@ -79,7 +79,7 @@ func (a *App) Main(args []string) int {
 }
 
 var (
-	errInterrupted = errors.New("interrupted; what was committed stays, and the same command goes on from there")
+	errInterrupted = errors.New("interrupted")
 	// errReported ends a run whose report has said why it is incomplete.
 	errReported = fault.Mark(errors.New("see the report"), fault.ErrIncomplete)
 )

@@ -67,13 +67,13 @@ func TestReadmeWorksWithRealServers(t *testing.T) {
 		require.NoError(t, err)
 	}
 	insert()
-	var printed string
+	var printed strings.Builder
 	addresses := strings.NewReplacer("mongodb://host/shop", "'"+from+"'", "postgres://host/analytics", "'"+to.Address+"'")
 	for _, line := range serverLine.FindAllString(readPage(t, "README.md"), -1) {
 		command := exec.CommandContext(t.Context(), "sh", "-c", "exec "+addresses.Replace(goRun.ReplaceAllString(line, "")))
 		command.Dir, command.Env = dir, []string{programPath(t)}
 		if !strings.Contains(line, "--follow") {
-			printed += output(t, command)
+			printed.WriteString(output(t, command))
 			continue
 		}
 		stderr, err := command.StderrPipe()
@@ -90,7 +90,7 @@ func TestReadmeWorksWithRealServers(t *testing.T) {
 		require.NoError(t, command.Wait())
 	}
 	for _, want := range []string{"Complete: 1 document read", "Equal: 2 documents", "Source: mongodb", "Wrote decant.yaml", "orders: 2 read"} {
-		require.Contains(t, printed, want)
+		require.Contains(t, printed.String(), want)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -81,7 +82,7 @@ func (j *Job) RefuseFlags(need string, names ...string) error {
 func (j *Job) Run(ctx context.Context) error {
 	err := j.Execute(ctx)
 	if ctx.Err() != nil && err != nil {
-		err = errInterrupted
+		err = j.interrupted()
 	}
 	if err = errors.Join(err, j.print(err)); err != nil {
 		return err
@@ -90,6 +91,13 @@ func (j *Job) Run(ctx context.Context) error {
 		return errReported
 	}
 	return nil
+}
+
+func (j *Job) interrupted() error {
+	if j.Command == Sync {
+		return fmt.Errorf("%w; what was committed stays, and the same command goes on from there", errInterrupted)
+	}
+	return errInterrupted
 }
 
 // countedOnly reports a dry run that was not meant to read any document.

@@ -54,5 +54,7 @@ func TestInterruptIsReportedWhateverADriverMakesOfIt(t *testing.T) {
 	}})
 	err := app.NewJob(Sync).Run(ctx)
 	require.ErrorIs(t, err, errInterrupted)
+	require.ErrorContains(t, err, "goes on from there")
 	require.Equal(t, exitFailed, exitCode(err))
+	require.EqualError(t, app.NewJob(Verify).Run(ctx), "interrupted", "it starts over")
 }

@@ -11,12 +11,14 @@ import (
 )
 
 // Binary builds the decant command, once, and returns its path.
-// DECANT_TEST_BINARY is the absolute path of one that is already built.
+// DECANT_TEST_BINARY names one that is already built.
 var Binary = Shared(func(t TB) string {
 	given := os.Getenv("DECANT_TEST_BINARY")
 	if given == "" {
 		return build(t, "cmd/decant")
 	}
+	given, err := filepath.Abs(given)
+	check(t, "find the binary", err)
 	link := filepath.Join(Dir(t), "decant") // scripts look for it by this name
 	check(t, "link to the binary", os.Symlink(given, link))
 	return link
