@@ -8,25 +8,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net/url"
 	"os"
 	"regexp"
-	"strings"
 	"time"
 
 	"cloud.google.com/go/bigtable/admin/apiv2/adminpb"
 	"cloud.google.com/go/bigtable/apiv2/bigtablepb"
 	"google.golang.org/api/option"
-	transport "google.golang.org/api/transport/grpc"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/decant/decant/bigtablemap"
 	"github.com/decant/decant/fault"
+	"github.com/decant/decant/internal/googlerpc"
 )
 
 // The OAuth scopes of the data API.
@@ -78,27 +75,23 @@ func Dial(ctx context.Context, text, scope string, options ...option.ClientOptio
 	if err != nil {
 		return nil, err
 	}
-	data, err := dial(ctx, "bigtable.googleapis.com:443", scope, options)
+	data, err := dial(ctx, "bigtable.googleapis.com", scope, options)
 	if err != nil {
 		return nil, err
 	}
-	admin, err := dial(ctx, "bigtableadmin.googleapis.com:443", adminScope, options)
+	admin, err := dial(ctx, "bigtableadmin.googleapis.com", adminScope, options)
 	if err != nil {
 		return nil, errors.Join(err, data.Close())
 	}
 	return &Client{address, bigtablepb.NewBigtableClient(data), adminpb.NewBigtableTableAdminClient(admin), data, admin}, nil
 }
 
-func dial(ctx context.Context, endpoint, scope string, options []option.ClientOption) (conn *grpc.ClientConn, err error) {
-	anySize := grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32))
-	if host := os.Getenv("BIGTABLE_EMULATOR_HOST"); host != "" && len(options) == 0 {
-		conn, err = grpc.NewClient("passthrough:///"+strings.TrimPrefix(host, "http://"), anySize,
-			grpc.WithTransportCredentials(insecure.NewCredentials()))
-	} else {
-		conn, err = transport.Dial(ctx, append([]option.ClientOption{
-			option.WithEndpoint(endpoint), option.WithScopes(scope), option.WithTelemetryDisabled(), option.WithGRPCDialOption(anySize),
-		}, options...)...)
+func dial(ctx context.Context, host, scope string, options []option.ClientOption) (*grpc.ClientConn, error) {
+	service := googlerpc.Service{Host: host, Scope: scope}
+	if len(options) == 0 {
+		service.Emulator = os.Getenv("BIGTABLE_EMULATOR_HOST")
 	}
+	conn, err := service.Dial(ctx, options...)
 	if err != nil {
 		return nil, fault.Unavailable("connect to Bigtable: %w", err)
 	}

@@ -99,7 +99,7 @@ func expect(t *testing.T, got []document.Document, want ...document.Document) {
 func TestConformance(t *testing.T) {
 	for name, latest := range map[string]bool{"events": false, "latest": true} {
 		t.Run(name, func(t *testing.T) {
-			server := emulator.StartBigtable(t, sampling("row10", "row20\x00", "row30", "\xff"))
+			server := emulator.StartBigtable(t, sampling(chunkBytes, "row10", "row20\x00", "row30", "\xff"))
 			server.Create(t, adminpb.Table_MICROS, "f", "f.x", "f-x", "empty")
 			want := map[string][]document.Document{"empty": nil}
 			for _, rowKey := range []string{"\x00", "row10", "row15", "row20", "row20\x00", "row30", "é", "\xff", "\xff\xff"} {
@@ -234,18 +234,20 @@ func TestOnlyKeysAndNamesTellSourcesApart(t *testing.T) {
 }
 
 func TestSplitFollowsTheSampledKeys(t *testing.T) {
-	server := start(t, sampling("a", "b1", "b2", "b3", "b4", "b5", "b6", "b7", "c"))
-	chunks, err := open(t, server, Options{Prefix: "b"}).Split(t.Context(), source.Selection{}, 1)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var got []string
-	for _, chunk := range chunks {
-		rows, _ := parseChunk(chunk)
-		got = append(got, fmt.Sprintf("%s-%s", rows.start, rows.end))
-	}
-	if want := []string{"-b2", "b2-b4", "b4-b6", "b6-"}; !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
+	for step, want := range map[int64][]string{chunkBytes: {"-b2", "b2-b4", "b4-b6", "b6-"}, chunkBytes / 3: {"-b4", "b4-"}, 1: {"-"}} {
+		server := start(t, sampling(step, "a", "b1", "b2", "b3", "b4", "b5", "b6", "b7", "c"))
+		chunks, err := open(t, server, Options{Prefix: "b"}).Split(t.Context(), source.Selection{}, 1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got []string
+		for _, chunk := range chunks {
+			rows, _ := parseChunk(chunk)
+			got = append(got, fmt.Sprintf("%s-%s", rows.start, rows.end))
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("with %d bytes between keys, got %q, want %q", step, got, want)
+		}
 	}
 }
 

@@ -11,10 +11,10 @@ import (
 // It returns false, and dst as it was, if the document would be too large.
 func (r reader) appendEvent(dst []byte, e event) ([]byte, bool) {
 	out, start := document.Begin(dst)
-	out = appendValue(out, RowKeyField, e.rowKey)
+	out = appendValue(out, RowKeyField, e.row.key)
 	out = document.AppendField(out, EventTimeField, document.NewTime(e.micros))
 	for _, c := range e.cells {
-		name, value := r.mapper.Decode(string(c.qualifier), c.value)
+		name, value := r.mapper.Decode(string(e.row.bytes(c.qualifier)), e.row.bytes(c.value))
 		if name == RowKeyField || name == EventTimeField {
 			name = r.family + ":" + name
 		}
@@ -28,7 +28,7 @@ func (r reader) appendEvent(dst []byte, e event) ([]byte, bool) {
 
 func (r reader) key(e event) document.Key {
 	key, start := document.Begin(nil)
-	if key = appendValue(key, RowKeyField, e.rowKey); !r.latest {
+	if key = appendValue(key, RowKeyField, e.row.key); !r.latest {
 		key = document.AppendField(key, EventTimeField, document.NewTime(e.micros))
 	}
 	return document.End(key, start)

@@ -9,6 +9,7 @@ import (
 	"cloud.google.com/go/bigtable/apiv2/bigtablepb"
 
 	"github.com/decant/decant/document"
+	"github.com/decant/decant/internal/googlerpc"
 )
 
 const (
@@ -17,9 +18,9 @@ const (
 	cellBSON   = 7
 )
 
-// event is the content of one document. Its slices are only valid during the visit.
+// event is the content of one document. Its row and cells are only valid during the visit.
 type event struct {
-	rowKey []byte
+	row    *row
 	micros int64
 	// cells is nil if they are too large for a document.
 	cells []cell
@@ -44,14 +45,13 @@ func (r reader) read(ctx context.Context, rows *bigtablepb.RowSet, times window)
 	current := r.newRow(times)
 	stream, err := r.client.Data.ReadRows(r.client.DataContext(ctx), &bigtablepb.ReadRowsRequest{
 		TableName: r.client.TableName(), AppProfileId: r.client.AppProfile, Rows: rows, Filter: r.filter(current.times),
-	}, undecoded)
-	take := func(p *piece) error { return r.take(ctx, current, p) }
+	}, googlerpc.Undecoded)
+	var response googlerpc.Message
 	for err == nil {
-		var response []byte
-		err = stream.RecvMsg(&response)
-		if err := eachPiece(response, take); err != nil {
+		if err := current.feed(response, func() error { return r.finish(ctx, current) }); err != nil {
 			return err
 		}
+		err = stream.RecvMsg(&response)
 	}
 	switch {
 	case !errors.Is(err, io.EOF):
@@ -96,18 +96,10 @@ func (r reader) filter(times window) *bigtablepb.RowFilter {
 	return &bigtablepb.RowFilter{Filter: &bigtablepb.RowFilter_Chain_{Chain: &bigtablepb.RowFilter_Chain{Filters: filters}}}
 }
 
-func (r reader) take(ctx context.Context, current *row, p *piece) error {
-	if complete, err := current.add(p); !complete {
-		return err
-	}
-	defer current.reset()
-	return r.finish(ctx, current)
-}
-
 func (r reader) finish(ctx context.Context, current *row) error {
 	switch {
 	case current.tooWide() && r.indivisible(current.times):
-		return r.visit(event{rowKey: current.key, micros: current.times.first, last: r.latest})
+		return r.visit(event{row: current, micros: current.times.first, last: r.latest})
 	case current.tooWide():
 		return r.readInParts(ctx, current)
 	case r.latest:
@@ -130,7 +122,7 @@ func (r reader) readInParts(ctx context.Context, wide *row) error {
 func (r reader) visitEvents(current *row) error {
 	for cells, newest := range current.events() {
 		last := newest && current.times.last == r.times.last
-		if err := r.visit(event{current.key, cells[0].micros, cells, last}); err != nil {
+		if err := r.visit(event{current, cells[0].micros, cells, last}); err != nil {
 			return err
 		}
 	}
@@ -141,7 +133,7 @@ func (r reader) visitEvents(current *row) error {
 func (r reader) visitLatest(current *row) error {
 	newest, rowTime := make(map[string]int64, len(current.cells)), int64(-1)
 	name := func(c cell) string {
-		name, _ := r.mapper.Decode(string(c.qualifier), nil)
+		name, _ := r.mapper.Decode(string(current.bytes(c.qualifier)), nil)
 		return name
 	}
 	for _, c := range current.cells {
@@ -155,5 +147,5 @@ func (r reader) visitLatest(current *row) error {
 	if len(newest) < len(cells) {
 		cells = slices.DeleteFunc(cells, func(c cell) bool { return c.micros < newest[name(c)] })
 	}
-	return r.visit(event{current.key, rowTime, cells, true})
+	return r.visit(event{current, rowTime, cells, true})
 }

@@ -13,10 +13,13 @@ const samplesPerLimit = 16
 
 var errBrokenStream = errors.New("read Bigtable: the server's stream of rows is malformed")
 
+// cell has its bytes in the data of its row.
 type cell struct {
-	qualifier, value []byte
+	qualifier, value extent
 	micros           int64
 }
+
+type extent struct{ start, end int32 }
 
 // row assembles the cells of one row and family from the pieces that the server sends.
 // Once they pass the limit, it lets them go and only notes where in time their bytes lie.
@@ -29,99 +32,96 @@ type row struct {
 
 	key     []byte
 	cells   []cell
+	data    []byte
 	size    int
 	samples []int64
 
-	current cell
+	// qualifier and micros are those of the current cell.
+	qualifier []byte
+	micros    int64
 	// split says that the current cell's value goes on in the next piece.
 	split bool
 	// foreign says that the current cell is of another family.
 	foreign bool
-
-	order []place
-	event []cell
 }
 
-// place stands for a cell in sorting, and is much cheaper to move.
-type place struct {
-	micros int64
-	index  int
+func (r *row) bytes(e extent) []byte { return r.data[e.start:e.end] }
+
+func (r *row) keep(data []byte) extent {
+	r.data = append(r.data, data...)
+	return extent{int32(len(r.data) - len(data)), int32(len(r.data))}
 }
 
 func (r *row) tooWide() bool { return r.size > r.limit }
 
 // reset starts a new row.
 func (r *row) reset() {
-	clear(r.cells)
-	r.key, r.cells, r.size, r.samples, r.current, r.split = nil, r.cells[:0], 0, r.samples[:0], cell{}, false
+	r.key, r.cells, r.data, r.samples, r.qualifier = nil, r.cells[:0], r.data[:0], r.samples[:0], r.qualifier[:0]
+	r.size, r.split = 0, false
 }
 
-// add takes the next piece, and reports whether it completed the row.
-func (r *row) add(p *piece) (complete bool, err error) {
+// add copies the next piece, and reports whether it may stand there.
+func (r *row) add(p *piece) bool {
 	if p.reset {
 		r.reset()
-		return false, nil
+		return !p.commit
 	}
 	if r.key == nil {
-		r.key = p.rowKey
+		r.key = bytes.Clone(p.rowKey)
 	}
 	if len(r.key) == 0 || len(p.rowKey) > 0 && !bytes.Equal(p.rowKey, r.key) || p.split && p.commit {
-		return false, errBrokenStream
-	}
-	if p.family != nil {
-		r.foreign = string(p.family) != r.family
+		return false
 	}
 	if !r.split {
-		if r.current.micros = p.micros; p.named {
-			r.current.qualifier = p.qualifier
+		if len(p.family) > 0 {
+			r.foreign = string(p.family) != r.family
+		}
+		if r.micros = p.micros; p.named {
+			r.qualifier = append(r.qualifier[:0], p.qualifier...)
 		}
 	}
-	if !r.foreign && r.times.contains(r.current.micros) {
+	if !r.foreign && r.times.contains(r.micros) {
 		r.addValue(p.value)
 	}
 	r.split = p.split
-	return p.commit, nil
+	return true
 }
 
 func (r *row) addValue(value []byte) {
 	if r.size += len(value); !r.split {
-		r.size += len(r.current.qualifier) + r.cellCost
+		r.size += len(r.qualifier) + r.cellCost
 	}
 	for (len(r.samples)+1)*(r.limit/samplesPerLimit) <= r.size {
-		r.samples = append(r.samples, r.current.micros)
+		r.samples = append(r.samples, r.micros)
 	}
 	switch {
 	case r.tooWide():
-		r.cells = nil
+		r.cells, r.data = nil, nil
 	case r.split:
-		last := &r.cells[len(r.cells)-1]
-		last.value = append(last.value, value...)
+		r.cells[len(r.cells)-1].value.end = r.keep(value).end
 	default:
-		r.cells = append(r.cells, cell{r.current.qualifier, slices.Clip(value), r.current.micros})
+		r.cells = append(r.cells, cell{r.keep(r.qualifier), r.keep(value), r.micros})
 	}
 }
 
 // events yields the cells of each time, oldest first, and whether that is the newest. Cells keep the server's order.
 func (r *row) events() iter.Seq2[[]cell, bool] {
-	r.order = r.order[:0]
-	for i, c := range slices.Backward(r.cells) { // the server sends the newest first
-		r.order = append(r.order, place{c.micros, i})
-	}
-	slices.SortFunc(r.order, func(a, b place) int {
+	slices.SortFunc(r.cells, func(a, b cell) int {
 		if a.micros != b.micros {
 			return cmp.Compare(a.micros, b.micros)
 		}
-		return a.index - b.index
+		return int(a.value.end - b.value.end)
 	})
 	return func(yield func([]cell, bool) bool) {
-		for rest := r.order; len(rest) > 0; {
-			r.event = r.event[:0]
-			for micros := rest[0].micros; len(rest) > 0 && rest[0].micros == micros; rest = rest[1:] {
-				r.event = append(r.event, r.cells[rest[0].index])
+		for rest := r.cells; len(rest) > 0; {
+			n := 1
+			for n < len(rest) && rest[n].micros == rest[0].micros {
+				n++
 			}
-			if !yield(r.event, len(rest) == 0) {
+			if !yield(rest[:n], n == len(rest)) {
 				return
 			}
+			rest = rest[n:]
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package bigtable
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -18,10 +17,13 @@ import (
 )
 
 const (
-	// chunksPerReader leaves work for a reader whose chunk turns out small.
-	chunksPerReader = 4
+	// chunksPerReader leaves work for a reader whose chunk turns out small. But a reader idles while the end of its
+	// chunk is stored, so it gets a second one only if each has about chunkBytes.
+	chunksPerReader, chunkBytes = 4, 32 << 20
 	// findBytes keeps the keys of one request well under the server's limit of 512 KB.
 	findBytes = 256 << 10
+	// blockBytes is how much memory is taken at a time for documents.
+	blockBytes = 128 << 10
 	// rowDone is the time in a cursor whose row has no event left.
 	rowDone = math.MaxInt64
 
@@ -70,57 +72,57 @@ func (r reader) resume(ctx context.Context, chunk source.Chunk, cursor []byte) e
 	return r.read(ctx, rows.rowSet(), r.times)
 }
 
-// batcher gathers events into batches whose documents share one buffer.
+// batcher gathers events into batches.
 type batcher struct {
 	reader  reader
 	limit   int
 	deliver func(source.Batch) error
 
-	buffer  []byte
-	ends    []int
-	rejects []source.Reject
-	last    event
+	batch source.Batch
+	bytes int
+	// free is the rest of the block that documents are written into.
+	free []byte
+	// rowKey and micros make the cursor.
+	rowKey []byte
+	micros int64
 }
 
 func (b *batcher) add(e event) error {
-	var fits bool
-	if b.buffer, fits = b.reader.appendEvent(b.buffer, e); fits {
-		b.ends = append(b.ends, len(b.buffer))
-	} else {
-		b.rejects = append(b.rejects, source.Reject{Key: b.reader.key(e), Cause: tooLargeCause})
+	if cap(b.free) < blockBytes/64 {
+		b.free = make([]byte, 0, blockBytes)
 	}
-	if b.last = e; len(b.buffer) < b.limit {
+	if d, fits := b.reader.appendEvent(b.free, e); fits {
+		b.batch.Documents, b.bytes, b.free = append(b.batch.Documents, slices.Clip(d)), b.bytes+len(d), d[len(d):]
+		b.batch.Progress++
+	} else {
+		b.batch.Rejects = append(b.batch.Rejects, source.Reject{Key: b.reader.key(e), Cause: tooLargeCause})
+	}
+	if b.rowKey, b.micros = e.row.key, e.micros; e.last {
+		b.micros = rowDone
+	}
+	if b.bytes < b.limit {
 		return nil
 	}
 	return b.flush()
 }
 
 func (b *batcher) flush() error {
-	if len(b.ends)+len(b.rejects) == 0 {
+	batch := b.batch
+	if len(batch.Documents)+len(batch.Rejects) == 0 {
 		return nil
 	}
-	if b.last.last {
-		b.last.micros = rowDone
-	}
-	batch := source.Batch{
-		Documents: make([]document.Document, len(b.ends)), Rejects: b.rejects,
-		Cursor: pack(b.last.micros, b.last.rowKey), Progress: int64(len(b.ends)),
-	}
-	data, start := bytes.Clone(b.buffer), 0
-	for i, end := range b.ends {
-		batch.Documents[i], start = data[start:end:end], end
-	}
-	b.buffer, b.ends, b.rejects = b.buffer[:0], b.ends[:0], nil
+	batch.Cursor = pack(b.micros, b.rowKey)
+	b.batch, b.bytes = source.Batch{Documents: make([]document.Document, 0, len(batch.Documents)*9/8)}, 0
 	return b.deliver(batch)
 }
 
 // Split implements source.Splitter. It cuts at the keys that the server samples, which lie about evenly apart.
 func (s *Source) Split(ctx context.Context, _ source.Selection, readers int) ([]source.Chunk, error) {
-	keys, err := s.sampleKeys(ctx)
+	keys, size, err := s.sampleKeys(ctx)
 	if err != nil {
 		return nil, err
 	}
-	n := min(len(keys)+1, readers*chunksPerReader)
+	n := min(len(keys)+1, readers*chunksPerReader, max(readers, int(size/chunkBytes)))
 	var chunks []source.Chunk
 	var start []byte
 	for i := 1; i < n; i++ {
@@ -130,19 +132,21 @@ func (s *Source) Split(ctx context.Context, _ source.Selection, readers int) ([]
 	return append(chunks, span{start: start}.chunk()), nil
 }
 
-func (s *Source) sampleKeys(ctx context.Context) (keys [][]byte, err error) {
+// sampleKeys returns keys from the rows that the source covers, and about how many bytes lie between them.
+func (s *Source) sampleKeys(ctx context.Context) (keys [][]byte, size int64, err error) {
 	stream, err := s.client.Data.SampleRowKeys(s.client.DataContext(ctx),
 		&bigtablepb.SampleRowKeysRequest{TableName: s.client.TableName(), AppProfileId: s.client.AppProfile})
-	for err == nil {
+	for offset := int64(0); err == nil; {
 		var sample *bigtablepb.SampleRowKeysResponse
 		if sample, err = stream.Recv(); len(sample.GetRowKey()) > 0 && s.rows.contains(sample.GetRowKey()) {
-			keys = append(keys, sample.GetRowKey())
+			keys, size = append(keys, sample.GetRowKey()), size+sample.GetOffsetBytes()-offset
 		}
+		offset = sample.GetOffsetBytes()
 	}
 	if !errors.Is(err, io.EOF) {
-		return nil, s.client.Classify(ctx, "sample the keys of", err)
+		return nil, 0, s.client.Classify(ctx, "sample the keys of", err)
 	}
-	return keys, nil
+	return keys, size, nil
 }
 
 // Find implements source.Finder.

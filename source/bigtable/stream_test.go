@@ -45,10 +45,10 @@ func intercept(method string, handle func(stream grpc.ServerStream, next func(gr
 }
 
 // sampling fixes the keys that the emulator would choose at random.
-func sampling(keys ...string) grpc.ServerOption {
+func sampling(step int64, keys ...string) grpc.ServerOption {
 	return intercept("SampleRowKeys", func(stream grpc.ServerStream, _ func(grpc.ServerStream) error) (err error) {
-		for _, key := range append(keys, "") {
-			err = errors.Join(err, stream.SendMsg(&bigtablepb.SampleRowKeysResponse{RowKey: []byte(key)}))
+		for i, key := range append(keys, "") {
+			err = errors.Join(err, stream.SendMsg(&bigtablepb.SampleRowKeysResponse{RowKey: []byte(key), OffsetBytes: int64(i) * step}))
 		}
 		return err
 	})
@@ -248,10 +248,7 @@ func FuzzResponse(f *testing.F) {
 	f.Add(seed)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		current := row{times: always, limit: samplesPerLimit, cellCost: 1}
-		_ = eachPiece(data, func(p *piece) error { // no input may panic
-			_, err := current.add(p)
-			return err
-		})
+		_ = current.feed(data, func() error { return nil }) // no input may panic
 		var decoded response
 		if (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, &decoded) != nil {
 			return
@@ -261,13 +258,14 @@ func FuzzResponse(f *testing.F) {
 			want = append(want, fmt.Sprint(piece{c.GetRowKey(), []byte(c.GetFamilyName().GetValue()), c.GetQualifier().GetValue(), c.GetValue(), c.GetTimestampMicros(),
 				c.GetQualifier() != nil, c.GetValueSize() != 0, c.GetResetRow(), c.GetCommitRow()}))
 		}
-		data, _ = proto.Marshal(&decoded)
-		err := eachPiece(data, func(p *piece) error {
-			got = append(got, fmt.Sprint(*p))
-			return nil
-		})
-		if err != nil || !slices.Equal(got, want) {
-			t.Errorf("got %v and %v, want %v", got, err, want)
+		for _, c := range decoded.GetChunks() {
+			var p piece
+			if data, _ := proto.Marshal(c); p.parse(data) {
+				got = append(got, fmt.Sprint(p))
+			}
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
 		}
 	})
 }

@@ -1,29 +1,6 @@
 package bigtable
 
-import (
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/encoding"
-	"google.golang.org/grpc/encoding/proto"
-	"google.golang.org/grpc/mem"
-	"google.golang.org/protobuf/encoding/protowire"
-)
-
-// The responses of ReadRows are read in place. The generated code would allocate several times for each cell,
-// which costs more than all the rest of reading it.
-
-// undecoded makes a stream receive its messages into a *[]byte.
-var undecoded = grpc.ForceCodecV2(rawCodec{encoding.GetCodecV2(proto.Name)})
-
-type rawCodec struct{ encoding.CodecV2 }
-
-func (c rawCodec) Unmarshal(data mem.BufferSlice, into any) error {
-	raw, ok := into.(*[]byte)
-	if !ok {
-		return c.CodecV2.Unmarshal(data, into)
-	}
-	*raw = data.Materialize()
-	return nil
-}
+import "github.com/decant/decant/internal/googlerpc"
 
 // The numbers of the fields of google.bigtable.v2.ReadRowsResponse, of its CellChunk, and of the wrappers of
 // its optional names.
@@ -51,86 +28,52 @@ type piece struct {
 	reset, commit bool
 }
 
-// eachPiece visits the pieces of a response.
-func eachPiece(response []byte, visit func(*piece) error) error {
-	var p piece
-	f := wireFields{rest: response}
-	for f.next() {
-		if f.number != chunksField {
-			continue
-		}
-		if !p.parse(f.bytes) {
-			return errBrokenStream
-		}
-		if err := visit(&p); err != nil {
-			return err
+func (p *piece) parse(m googlerpc.Message) bool {
+	*p = piece{}
+	var f googlerpc.Field
+	for m.Next(&f) {
+		switch f.Number {
+		case rowKeyField:
+			p.rowKey = m.Bytes(f)
+		case qualifierField:
+			p.qualifier, p.named = m.Bytes(f).At(wrappedField), true
+		case familyField:
+			p.family = m.Bytes(f).At(wrappedField)
+		case timeField:
+			p.micros = int64(f.Word)
+		case valueField:
+			p.value = m.Bytes(f)
+		case valueSizeField:
+			p.split = f.Word != 0
+		case resetField:
+			p.reset = f.Word != 0
+		case commitField:
+			p.commit = f.Word != 0
 		}
 	}
-	if len(f.rest) > 0 {
+	return m.Ended(f)
+}
+
+// feed adds the pieces of a response to the row, and calls finish each time that it is complete.
+func (r *row) feed(response googlerpc.Message, finish func() error) error {
+	var p piece
+	var f googlerpc.Field
+	for response.Next(&f) {
+		if f.Number != chunksField {
+			continue
+		}
+		if !p.parse(response.Bytes(f)) || !r.add(&p) {
+			return errBrokenStream
+		}
+		if p.commit {
+			if err := finish(); err != nil {
+				return err
+			}
+			r.reset()
+		}
+	}
+	if !response.Ended(f) {
 		return errBrokenStream
 	}
 	return nil
-}
-
-func (p *piece) parse(message []byte) bool {
-	*p = piece{}
-	f := wireFields{rest: message}
-	for f.next() {
-		switch f.number {
-		case rowKeyField:
-			p.rowKey = f.bytes
-		case qualifierField:
-			p.qualifier, p.named = unwrap(f.bytes), true
-		case familyField:
-			p.family = unwrap(f.bytes)
-		case timeField:
-			p.micros = int64(f.varint)
-		case valueField:
-			p.value = f.bytes
-		case valueSizeField:
-			p.split = f.varint != 0
-		case resetField:
-			p.reset = f.varint != 0
-		case commitField:
-			p.commit = f.varint != 0
-		}
-	}
-	return len(f.rest) == 0
-}
-
-func unwrap(wrapper []byte) []byte {
-	if f := (wireFields{rest: wrapper}); f.next() && f.number == wrappedField {
-		return f.bytes
-	}
-	return nil
-}
-
-// wireFields walks a protocol buffer. It stops at a malformed field, which stays in rest.
-type wireFields struct {
-	rest   []byte
-	number protowire.Number
-	bytes  []byte
-	varint uint64
-}
-
-func (f *wireFields) next() bool {
-	number, kind, tagSize := protowire.ConsumeTag(f.rest)
-	if tagSize < 0 {
-		return false
-	}
-	f.number, f.bytes, f.varint = number, nil, 0
-	var size int
-	switch value := f.rest[tagSize:]; kind {
-	case protowire.BytesType:
-		f.bytes, size = protowire.ConsumeBytes(value)
-	case protowire.VarintType:
-		f.varint, size = protowire.ConsumeVarint(value)
-	default:
-		size = protowire.ConsumeFieldValue(number, kind, value)
-	}
-	if size < 0 {
-		return false
-	}
-	f.rest = f.rest[tagSize+size:]
-	return true
 }
