@@ -54,6 +54,14 @@ func PathOf(d []byte) string {
 	return ""
 }
 
+// PathIn returns the path in the text of a key, or else that text.
+func PathIn(key string) string {
+	if v, err := document.ParseJSON([]byte(key)); err == nil && v.Type == document.String {
+		return string(v.Text())
+	}
+	return key
+}
+
 // Envelope names the fields that decant adds to the documents of one collection.
 type Envelope struct {
 	// IDs has a name for each id of a path: those of the ancestors, such as _teams_id, and then _id.

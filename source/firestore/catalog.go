@@ -3,13 +3,15 @@ package firestore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"path"
 	"slices"
 	"strings"
 
-	pb "cloud.google.com/go/firestore/apiv1/firestorepb"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/decant/decant/fault"
 	"github.com/decant/decant/internal/firedoc"
@@ -131,6 +133,9 @@ func (s *Source) search(ctx context.Context, area firedoc.Path) error {
 	s.locked(func() { at = s.note.Job.Searches[area.String()] })
 	err := s.learn(area.Collection())
 	beganWithPage := at.Spent
+	if firedoc.Selects(s.options.Only, area.Collection()) {
+		s.readAhead(ctx, area)
+	}
 	for err == nil && !at.Done && s.wantsMore(area) {
 		at.Page = max(at.Page, firstSearchPage)
 		rest := query{area: area, deep: true, after: at.After, at: s.readTime()}
@@ -150,12 +155,11 @@ func (s *Source) search(ctx context.Context, area firedoc.Path) error {
 func (s *Source) readNames(ctx context.Context, rest query, at *search) (err error) {
 	rest.namesOnly = true
 	var read int64
-	at.Done, err = s.page(ctx, rest, at.Page, func(d *pb.Document) error {
-		found := s.pathOf(d.GetName())
-		if err := s.learn(found.Collection()); err != nil {
+	at.Done, err = s.page(ctx, rest, at.Page, func(d stored) error {
+		if err := s.learn(d.path.Collection()); err != nil {
 			return err
 		}
-		at.After, read = found, read+1
+		at.After, read = d.path, read+1
 		return nil
 	})
 	if err == nil {
@@ -195,9 +199,12 @@ func (s *Source) accountedFor(ctx context.Context, rest query, allowed int64) (b
 			return err
 		})
 	}
-	if err := group.Wait(); unsupported(err) {
+	switch err := group.Wait(); {
+	case unsupported(err):
 		return false, nil
-	} else if err != nil {
+	case status.Code(err) == codes.DeadlineExceeded:
+		return false, fmt.Errorf("search %s for sub-collections: %w; if it is too large to count in time, name the collections with --policy, or only root collections with --only", rest.area, err)
+	case err != nil:
 		return false, err
 	}
 	left := counts[len(counts)-1]

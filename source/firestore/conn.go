@@ -4,44 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net/url"
-	"time"
 
 	pb "cloud.google.com/go/firestore/apiv1/firestorepb"
-	"google.golang.org/api/option"
-	transport "google.golang.org/api/transport/grpc"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/decant/decant/fault"
+	"github.com/decant/decant/internal/googlerpc"
 )
 
-const service = "firestore.googleapis.com"
-
-func dial(ctx context.Context, database Database, extra []option.ClientOption) (*grpc.ClientConn, error) {
-	anySize := grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32))
-	if database.Emulator != "" {
-		return grpc.NewClient("passthrough:///"+database.Emulator, anySize, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	}
-	conn, err := transport.Dial(ctx, append([]option.ClientOption{
-		option.WithEndpoint(service + ":443"),
-		option.WithScopes("https://www.googleapis.com/auth/datastore"),
-		option.WithTelemetryDisabled(),
-		option.WithGRPCDialOption(anySize),
-		option.WithGRPCDialOption(grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: time.Minute})),
-	}, extra...)...)
-	if err != nil {
-		return nil, fmt.Errorf("%w; %s", err, loginAdvice)
-	}
-	return conn, nil
-}
-
-const loginAdvice = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS"
+const service, scopeURL = "firestore.googleapis.com", "https://www.googleapis.com/auth/datastore"
 
 var errNotARead = errors.New("decant only reads from Firestore")
 
@@ -90,7 +65,7 @@ func (s *Source) classify(ctx context.Context, err error) error {
 	}
 	switch code := status.Code(err); code {
 	case codes.Unauthenticated:
-		return fault.Unavailable("read %s: %w; %s", s.database, err, loginAdvice)
+		return fault.Unavailable("read %s: %w; %s", s.database, err, googlerpc.LoginAdvice)
 	case codes.PermissionDenied, codes.NotFound:
 		return fault.Unavailable("read %s: %w; check the project and database, and that you have the role roles/datastore.viewer", s.database, err)
 	case codes.Unavailable:

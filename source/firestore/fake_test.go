@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -166,6 +167,16 @@ func TestSearchWithoutCountsOfAllCollections(t *testing.T) {
 		return status.Error(codes.InvalidArgument, "a kind is required")
 	}})
 	equal(t, "collections", catalogNames(t, open(t, fake.Database, Options{})), []string{"a", "a/b"})
+}
+
+func TestACountThatTimesOutSaysHowToSkipTheSearch(t *testing.T) {
+	fake := firetest.NewFake(t, empty("a/1"), firetest.Faults{Count: func(*pb.StructuredQuery) error {
+		return status.Error(codes.DeadlineExceeded, "too slow")
+	}})
+	if _, err := open(t, fake.Database, Options{}).Catalog(t.Context()); !errors.Is(err, fault.ErrTransient) || !strings.Contains(err.Error(), "--only") {
+		t.Errorf("got %v", err)
+	}
+	equal(t, "collections", catalogNames(t, open(t, fake.Database, Options{Only: []string{"a"}})), []string{"a"})
 }
 
 func TestSearchEndsOnABudgetBelowThePriceOfItsCounts(t *testing.T) {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/decant/decant/fault"
 	"github.com/decant/decant/internal/firedoc"
+	"github.com/decant/decant/internal/googlerpc"
 )
 
 // DefaultMaxReads is the budget that the command line gives a run.
@@ -33,6 +34,9 @@ type Options struct {
 	PageSize int
 	// Snapshot reads every document as it was when the run, or the one that it resumes, began.
 	Snapshot bool
+	// ReadAhead promises that whole scans follow each Catalog at once, and that there is no budget. Google's emulator
+	// is then asked for documents while it is searched.
+	ReadAhead bool
 	// Restart makes the first run forget what an unfinished run noted.
 	Restart bool
 	// Path keeps to the documents at or below this document or collection.
@@ -93,8 +97,7 @@ type Source struct {
 
 	reads    atomic.Int64
 	answered atomic.Bool
-	// unpaged is set once the server proves to be Google's emulator, which cuts no stream, and goes through the whole
-	// collection for each page.
+	// unpaged is set once the server proves to be Google's emulator.
 	unpaged atomic.Bool
 
 	// listing lets one Catalog run at a time.
@@ -117,7 +120,8 @@ func Open(ctx context.Context, address string, options Options) (*Source, error)
 	if err := s.checkOptions(); err != nil {
 		return nil, err
 	}
-	if s.conn, err = dial(ctx, database, options.Client); err != nil {
+	api := googlerpc.Service{Host: service, Scope: scopeURL, Emulator: database.Emulator}
+	if s.conn, err = api.Dial(ctx, options.Client...); err != nil {
 		return nil, fault.Unavailable("open %s: %w", database, err)
 	}
 	s.client = pb.NewFirestoreClient(readOnly{s.conn, database})

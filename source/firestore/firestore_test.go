@@ -346,3 +346,23 @@ func TestBadOptions(t *testing.T) {
 		}
 	}
 }
+
+func TestReadingAheadServesOneScanOfOneRound(t *testing.T) {
+	db := firetest.New(t, empty("a/1", "a/1/b/1", "c/1"))
+	s := open(t, db, Options{ReadAhead: true})
+	catalogNames(t, s)
+	equal(t, "requests sent ahead", len(s.round.early), 2)
+	before := s.Reads()
+	equal(t, "documents", scanPaths(t, s, "a"), []string{"a/1"})
+	equal(t, "requests left, and reads", []int64{int64(len(s.round.early)), s.Reads() - before}, []int64{1, 1})
+
+	db.Put(t, empty("a/2", "c/2"))
+	equal(t, "a second scan", scanPaths(t, s, "a"), []string{"a/1", "a/2"})
+	s.Recall(s.Note(true))
+	equal(t, "the next round", scanPaths(t, s, "c"), []string{"c/1", "c/2"})
+
+	fake := firetest.NewFake(t, empty("a/1"), firetest.Faults{})
+	billed := open(t, fake.Database, Options{ReadAhead: true})
+	catalogNames(t, billed)
+	equal(t, "requests sent ahead to another server", len(billed.round.early), 0)
+}

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
-	pb "cloud.google.com/go/firestore/apiv1/firestorepb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/decant/decant/internal/firedoc"
+	"github.com/decant/decant/internal/googlerpc"
 )
 
 // snapshotLife is how long a snapshot's time is reused. Firestore serves it for an hour.
@@ -52,6 +52,7 @@ type round struct {
 	listed               map[string]bool
 	grew, spent, resumed bool
 	scopes               map[string]scope
+	early                []earlyQuery
 }
 
 // Findings is what a run learned besides the documents.
@@ -129,6 +130,9 @@ func (s *Source) recall(stored []byte) {
 	if s.options.Declared != nil {
 		next.Declared = s.options.Declared
 	}
+	for _, unread := range s.round.early {
+		unread.cancel()
+	}
 	s.note, s.round = next, round{resumed: resumed, counts: map[string]Count{}, scopes: map[string]scope{}}
 }
 
@@ -164,8 +168,8 @@ func (s *Source) readTime() *timestamppb.Timestamp {
 // now returns the snapshot's time, or else asks the server for its own, since it refuses one that it has not reached.
 func (s *Source) now(ctx context.Context) (at *timestamppb.Timestamp, err error) {
 	if at = s.readTime(); at == nil {
-		_, err = s.get(ctx, []string{s.name(firedoc.Path{"decant", "clock"})}, func(reply *pb.BatchGetDocumentsResponse) error {
-			at = reply.GetReadTime()
+		_, err = s.get(ctx, []string{s.name(firedoc.Path{"decant", "clock"})}, func(reply *googlerpc.Message) error {
+			at = timestamppb.New(timeOf(reply.At(readTimeField)))
 			return nil
 		})
 	}

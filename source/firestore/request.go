@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/decant/decant/internal/firedoc"
+	"github.com/decant/decant/internal/googlerpc"
 )
 
 const (
@@ -109,10 +110,10 @@ func both(filters ...*pb.StructuredQuery_Filter) *pb.StructuredQuery_Filter {
 	}}}
 }
 
-// drain visits the replies of a stream, and returns visit's error unchanged.
-func drain[T any](ctx context.Context, s *Source, stream grpc.ServerStreamingClient[T], visit func(*T) error) error {
-	for {
-		reply, err := stream.Recv()
+// drain visits the replies of a stream, which are only valid during the visit, and returns visit's error unchanged.
+func drain[T any](ctx context.Context, s *Source, stream grpc.ClientStream, visit func(*T) error) error {
+	for reply := new(T); ; {
+		err := stream.RecvMsg(reply)
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
@@ -125,31 +126,34 @@ func drain[T any](ctx context.Context, s *Source, stream grpc.ServerStreamingCli
 	}
 }
 
-// page visits up to size documents, or as many as the budget allows, and reports whether the query has no more.
-func (s *Source) page(ctx context.Context, q query, size int64, visit func(*pb.Document) error) (last bool, err error) {
+func (s *Source) queryRequest(q query, limit int64) *pb.RunQueryRequest {
 	parent, structured := s.structure(q)
+	structured.Limit = wrapperspb.Int32(int32(limit))
 	request := &pb.RunQueryRequest{Parent: parent, QueryType: &pb.RunQueryRequest_StructuredQuery{StructuredQuery: structured}}
 	if q.at != nil {
 		request.ConsistencySelector = &pb.RunQueryRequest_ReadTime{ReadTime: q.at}
 	}
+	return request
+}
+
+// page visits up to size documents, or as many as the budget allows, and reports whether the query has no more.
+func (s *Source) page(ctx context.Context, q query, size int64, visit func(stored) error) (last bool, err error) {
 	err = s.spend(ctx, size, func(ctx context.Context, granted int64) (received int64, _ error) {
-		structured.Limit = wrapperspb.Int32(int32(granted))
-		stream, err := s.client.RunQuery(ctx, request)
+		stream, err := s.runQuery(ctx, s.queryRequest(q, granted))
 		if err != nil {
 			return 0, s.classify(ctx, err)
 		}
-		err = drain(ctx, s, stream, func(reply *pb.RunQueryResponse) error {
-			if reply.GetDocument() == nil {
-				return nil
-			}
-			received++
-			return visit(reply.GetDocument())
+		err = drain(ctx, s, stream, func(reply *googlerpc.Message) error {
+			return s.visitStored(*reply, func(d stored) error {
+				received++
+				return visit(d)
+			})
 		})
-		if err != nil {
+		if err != nil && !s.unpaged.Load() {
 			return min(granted, max(received, largestPage, int64(s.options.PageSize))), err // the server may have read further than we did
 		}
-		last = received < granted
-		return received, nil
+		last = err == nil && received < granted
+		return received, err
 	})
 	return last, err
 }
@@ -202,14 +206,14 @@ func (s *Source) count(ctx context.Context, q query, reads int64) (out tally, er
 }
 
 // get visits the replies for as many of the named documents as the budget allows, and returns how many that was.
-func (s *Source) get(ctx context.Context, names []string, visit func(*pb.BatchGetDocumentsResponse) error) (n int64, err error) {
+func (s *Source) get(ctx context.Context, names []string, visit func(*googlerpc.Message) error) (n int64, err error) {
 	request := &pb.BatchGetDocumentsRequest{Database: s.database.resource()}
 	if at := s.readTime(); at != nil {
 		request.ConsistencySelector = &pb.BatchGetDocumentsRequest_ReadTime{ReadTime: at}
 	}
 	err = s.spend(ctx, int64(len(names)), func(ctx context.Context, granted int64) (int64, error) {
 		n, request.Documents = granted, names[:granted]
-		stream, err := s.client.BatchGetDocuments(ctx, request)
+		stream, err := s.client.BatchGetDocuments(ctx, request, googlerpc.Undecoded)
 		if err != nil {
 			return 0, s.classify(ctx, err)
 		}
@@ -238,15 +242,21 @@ func (s *Source) rootCollections(ctx context.Context) (ids []string, err error) 
 	return ids, err
 }
 
-// partition returns, in no order, up to n paths that divide all the collections called id into even parts.
-// Google does not say how this is billed; each path counts as a read.
-func (s *Source) partition(ctx context.Context, id string, n int64) (points []firedoc.Path, err error) {
-	request := &pb.PartitionQueryRequest{Parent: s.root, QueryType: &pb.PartitionQueryRequest_StructuredQuery{StructuredQuery: orderedByName(id, true)}}
+func (s *Source) partitionRequest(id string, n int64) *pb.PartitionQueryRequest {
+	request := &pb.PartitionQueryRequest{
+		Parent: s.root, PartitionCount: n, QueryType: &pb.PartitionQueryRequest_StructuredQuery{StructuredQuery: orderedByName(id, true)},
+	}
 	if at := s.readTime(); at != nil {
 		request.ConsistencySelector = &pb.PartitionQueryRequest_ReadTime{ReadTime: at}
 	}
+	return request
+}
+
+// partition returns, in no order, up to n paths that divide all the collections called id into even parts.
+// Google does not say how this is billed; each path counts as a read.
+func (s *Source) partition(ctx context.Context, id string, n int64) (points []firedoc.Path, err error) {
 	err = s.spend(ctx, n, func(ctx context.Context, granted int64) (int64, error) {
-		request.PartitionCount = granted
+		request := s.partitionRequest(id, granted)
 		for more := true; more; more = request.GetPageToken() != "" {
 			reply, err := s.client.PartitionQuery(ctx, request)
 			if err != nil {

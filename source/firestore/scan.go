@@ -5,15 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
-
-	pb "cloud.google.com/go/firestore/apiv1/firestorepb"
 
 	"github.com/decant/decant/document"
 	"github.com/decant/decant/fault"
 	"github.com/decant/decant/internal/firedoc"
+	"github.com/decant/decant/internal/googlerpc"
 	"github.com/decant/decant/source"
 )
 
@@ -80,7 +78,7 @@ func (r *reader) read(ctx context.Context, q query) error {
 	case single:
 		size = 1
 	case grows && r.source.unpaged.Load():
-		size, grows = math.MaxInt32, false
+		size, grows = wholePage, false
 	case grows:
 		size = firstPage
 	}
@@ -90,7 +88,7 @@ func (r *reader) read(ctx context.Context, q query) error {
 		}
 		q.at = r.source.readTime()
 		began := time.Now()
-		last, err := r.source.page(ctx, q, size, func(d *pb.Document) error { return r.add(ctx, d) })
+		last, err := r.source.page(ctx, q, size, func(d stored) error { return r.add(ctx, d) })
 		if flushErr := r.flush(ctx); flushErr != nil {
 			return flushErr
 		}
@@ -103,8 +101,8 @@ func (r *reader) read(ctx context.Context, q query) error {
 	}
 }
 
-func (r *reader) add(ctx context.Context, d *pb.Document) error {
-	path := r.source.pathOf(d.GetName())
+func (r *reader) add(ctx context.Context, d stored) error {
+	path := d.path
 	if !r.scope.has(path) {
 		err := r.passOver(path)
 		if err == nil {
@@ -114,7 +112,7 @@ func (r *reader) add(ctx context.Context, d *pb.Document) error {
 	}
 	r.last, r.moved = path, true
 	r.batch.Progress++
-	encoded, err := r.encoder.encode(d, path)
+	encoded, err := r.encoder.encode(d)
 	if err != nil {
 		r.batch.Rejects = append(r.batch.Rejects, source.Reject{Key: firedoc.Key(path.String()), Cause: err.Error()})
 		return nil
@@ -178,9 +176,6 @@ func (s *Source) Split(ctx context.Context, selection source.Selection, readers 
 		if points, err = s.splitPoints(ctx, queries[0], int64(readers)); err != nil && !unsupported(err) {
 			return nil, err
 		}
-		if err != nil && s.database.Emulator != "" {
-			s.unpaged.Store(true)
-		}
 	}
 	chunks := make([]source.Chunk, 0, len(points)+1)
 	var after firedoc.Path
@@ -194,6 +189,9 @@ func (s *Source) Split(ctx context.Context, selection source.Selection, readers 
 // splitPoints divides a query into parts of at least two first pages, and no more parts than there are readers.
 func (s *Source) splitPoints(ctx context.Context, q query, readers int64) ([]firedoc.Path, error) {
 	const least = 2 * firstPage
+	if s.isGooglesEmulator(ctx, q.id) {
+		return nil, nil
+	}
 	var size tally
 	var known bool
 	var err error
@@ -251,18 +249,15 @@ func (s *Source) Find(ctx context.Context, find source.Find, visit func(document
 		}
 	}
 	encoder := s.newEncoder(scope.collection)
+	found := func(d stored) error {
+		encoded, err := encoder.encode(d)
+		if err != nil {
+			return fmt.Errorf("read %q: %w", d.path, err)
+		}
+		return visit(encoded)
+	}
 	for len(names) > 0 {
-		n, err := s.get(ctx, names[:min(len(names), firstPage)], func(reply *pb.BatchGetDocumentsResponse) error {
-			found := reply.GetFound()
-			if found == nil {
-				return nil
-			}
-			encoded, err := encoder.encode(found, s.pathOf(found.GetName()))
-			if err != nil {
-				return fmt.Errorf("read %q: %w", s.pathOf(found.GetName()), err)
-			}
-			return visit(encoded)
-		})
+		n, err := s.get(ctx, names[:min(len(names), firstPage)], func(reply *googlerpc.Message) error { return s.visitStored(*reply, found) })
 		if err != nil {
 			return err
 		}
