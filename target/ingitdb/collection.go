@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -64,126 +63,43 @@ func (c *collection) useGiven(st *state, known *stored) error {
 	return nil
 }
 
-// walk visits every record with its file, and its id after those of its ancestors.
-func (c *collection) walk(visit func(file string, ids []string) error) error {
-	return c.store.walk(c.definition, visit)
-}
-
-func (s *store) walk(d *Definition, visit func(file string, ids []string) error) error {
-	return s.eachParent(d, func(ancestors []string) error {
-		dir := d.base(ancestors)
-		if !d.bundled() {
-			return s.root.each(dir, func(name string, isDir bool) error {
-				if id, ok := d.idOf(name); ok && !isDir {
-					return visit(path.Join(dir, name), append(slices.Clip(ancestors), id))
-				}
-				return nil
-			})
-		}
-		file := path.Join(dir, d.file.Name)
-		entries, err := s.readBundle(d, file)
-		for id := range entries {
-			if err := visit(file, append(slices.Clip(ancestors), id)); err != nil {
-				return err
-			}
-		}
-		return err
-	})
-}
-
-// eachParent visits the ids of each chain of ancestors that has a folder.
-func (s *store) eachParent(d *Definition, visit func(ancestors []string) error) error {
-	if d.parent == nil {
-		return visit(nil)
-	}
-	return s.eachParent(d.parent, func(ancestors []string) error {
-		return s.root.each(d.parent.base(ancestors), func(name string, isDir bool) error {
-			if id, ok := decodeName(name); ok && isDir {
-				return visit(append(slices.Clip(ancestors), id))
-			}
-			return nil
-		})
-	})
-}
-
-// reader reads stored records, and keeps the last file of many that it met.
-type reader struct {
-	store      *store
-	definition *Definition
-	parser     parser
-	file       string
-	entries    map[string][]byte
-}
-
-// text returns what is stored for a record, or nil.
-func (r *reader) text(ids []string) (text []byte, err error) {
-	file := r.definition.place(ids)
-	switch {
-	case r.store.root.tooLong(file):
-		return nil, nil
-	case !r.definition.bundled():
-		return r.store.root.read(file)
-	case file != r.file:
-		if r.entries, err = r.store.readBundle(r.definition, file); err == nil {
-			r.file = file
-		}
-	}
-	return r.entries[ids[len(ids)-1]], err
-}
-
-// parse returns the record in a text, as it stands there. It is valid until the next call.
-func (r *reader) parse(ids []string, text []byte) (document.Document, error) {
-	if r.definition.bundled() {
-		return r.parser.entry(r.definition.format(), ids[len(ids)-1], text)
-	}
-	return r.parser.file(r.definition.format(), text)
-}
-
-// record returns a stored record, or nil if there is none or its file is damaged.
-func (r *reader) record(ids []string) (record, error) {
-	text, err := r.text(ids)
-	if text == nil {
-		return nil, err
-	}
-	if d, damaged := r.parse(ids, text); damaged == nil {
-		return tidy(fieldsOf(nil, d)), nil
-	}
-	return nil, nil
-}
-
-func (c *collection) reader() *reader { return &reader{store: c.store, definition: c.definition} }
-
 // Extend implements target.Collection. An inferred definition grows with the records themselves instead.
 func (c *collection) Extend(ctx context.Context, _ *shape.Shape) error { return ctx.Err() }
 
 // Advance implements target.Collection.
 func (c *collection) Advance(ctx context.Context, step target.Step) error {
 	refill := false
-	_, err := c.store.update(ctx, func(tx *transaction) error {
-		return c.edit(tx, func(e *editor) error {
-			switch step.Kind {
-			case target.Empty:
-				return e.empty()
-			case target.Settle:
-				whole := newKeying(e.Keying.Fields, step.Whole)
-				if refill = !e.Adopted && !slices.Equal(whole.Kinds, e.Keying.Kinds); refill {
-					defer func() { e.Keying = whole }()
-					return e.empty()
-				}
-				e.Stale = e.Stale && e.Adopted
-			case target.BeginReconcile:
-				e.Scanning, tx.names = true, newNames(tx.root) // files may have changed behind our back
-				e.forgetRejects()
-			case target.EndReconcile:
-				e.Stale, e.Scanning = e.Stale && !e.Scanning, false
+	advance := func(e *editor) (err error) {
+		switch step.Kind {
+		case target.Empty:
+			return e.empty()
+		case target.Settle:
+			refill, err = e.settleKeying(step.Whole)
+		case target.BeginReconcile:
+			e.Scanning = true
+			e.tx.names.reset() // files may have changed behind our back
+			e.forgetRejects()
+		case target.EndReconcile:
+			e.Stale, e.Scanning = e.Stale && !e.Scanning, false
+		}
+		return err
+	}
+	for more := true; more; {
+		_, err := c.store.update(ctx, func(tx *transaction) error {
+			err := c.edit(tx, advance)
+			if more = errors.Is(err, errMore); more {
+				return nil
 			}
-			return nil
+			return err
 		})
-	})
-	if err == nil && refill {
+		if err != nil {
+			return err
+		}
+	}
+	if refill {
 		return target.ErrRefill
 	}
-	return err
+	return nil
 }
 
 // Compare implements target.Collection.
@@ -320,70 +236,4 @@ func (c *collection) Describe(ctx context.Context, detail target.Detail) (target
 	}
 	out.Tables = []target.Table{table}
 	return out, err
-}
-
-// draft is a document on its way to a file.
-type draft struct {
-	key    document.Key
-	ids    []string
-	fields []field
-	file   string
-	record record
-	text   []byte
-	// rejection is nil for a document that can be written.
-	rejection  *Rejection
-	difference *target.Difference
-}
-
-func (c *collection) drafts(st *state, documents []document.Document) []*draft {
-	keys := st.Collections[c.name].Keying
-	drafts := make([]*draft, len(documents))
-	for i, source := range documents {
-		d := new(draft)
-		d.key, _ = document.AppendKey(nil, source, keys.Fields) // the engine gives every document its key
-		d.ids = keys.ids(d.key)
-		var err error
-		if d.fields, err = c.projection.fields(make([]field, 0, 16), source); err != nil {
-			d.rejection = rejection(err.Error())
-		}
-		drafts[i] = d
-	}
-	return drafts
-}
-
-// writer turns drafts into text. Each goroutine needs its own.
-type writer struct {
-	*collection
-	types    map[string]string
-	reader   *reader
-	recorder recorder
-	out      []byte
-}
-
-func (c *collection) writer(st *state) *writer {
-	return &writer{collection: c, types: c.types(st), reader: c.reader(), recorder: recorder{tagged: c.projection.envelope != nil}}
-}
-
-func (w *writer) bare(column []byte) bool { return holdsTimes(w.types[string(column)]) }
-
-// text returns the text of a record, which is valid until the next call.
-func (w *writer) text(ids []string, r record) []byte {
-	if w.definition.bundled() {
-		w.out = w.definition.format().entry(w.out[:0], ids[len(ids)-1], r)
-	} else {
-		w.out = w.definition.format().file(w.out[:0], r)
-	}
-	return w.out
-}
-
-// render gives a draft its file and text, having checked that the text reads back as its record.
-func (w *writer) render(d *draft) error {
-	d.file, d.text = w.definition.place(d.ids), bytes.Clone(w.text(d.ids, d.record))
-	switch back, err := w.reader.parse(d.ids, d.text); {
-	case errors.Is(err, document.ErrTooDeep), errors.Is(err, document.ErrTooLarge):
-		d.rejection = rejection("with its tags, it is too large or too deep to be read back")
-	case err != nil || !bytes.Equal(back, d.record):
-		return fmt.Errorf("%s: %w; nothing of its batch was written", shown(d.file), ErrRoundTrip)
-	}
-	return nil
 }

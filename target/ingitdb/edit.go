@@ -4,13 +4,13 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"maps"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/decant/decant/document"
-	"github.com/decant/decant/fault"
+	"github.com/decant/decant/document/shape"
 	"github.com/decant/decant/internal/firedoc"
 	"github.com/decant/decant/mapping"
 	"github.com/decant/decant/target"
@@ -18,6 +18,16 @@ import (
 
 // deletedField marks the record of a deleted document. No definition needs to declare a name that starts with $.
 const deletedField = "$deleted_at"
+
+const (
+	// draftsAtOnce is how many records are held as text before they are staged.
+	draftsAtOnce = 1024
+	// removalsAtOnce is how many files one commit removes while a collection is emptied.
+	removalsAtOnce = 20_000
+)
+
+// errMore asks for the transaction to be committed, and for its step to be repeated.
+var errMore = errors.New("more is left to do")
 
 // editor changes one collection in a transaction.
 type editor struct {
@@ -56,6 +66,16 @@ func (e *editor) putAll(drafts []*draft) error {
 	if err := e.widen(drafts); err != nil {
 		return err
 	}
+	for some := range slices.Chunk(drafts, draftsAtOnce) {
+		if err := e.putSome(some); err != nil {
+			return err
+		}
+		clear(some)
+	}
+	return nil
+}
+
+func (e *editor) putSome(drafts []*draft) error {
 	err := inParallel(drafts, func(part []*draft) error {
 		w := e.writer(e.tx.state)
 		for _, d := range part {
@@ -152,8 +172,8 @@ func (e *editor) reject(d *draft) {
 // rejectedFile returns where a rejected document is kept, given the text of its key, or nothing if that is too long.
 func (e *editor) rejectedFile(key string) string {
 	parts := []string{e.definition.ID, key}
-	if v, err := document.ParseJSON([]byte(key)); err == nil && v.Type == document.String && e.Keying.paths() {
-		parts = firedoc.Split(string(v.Text()))
+	if e.Keying.paths() {
+		parts = firedoc.Split(firedoc.PathIn(key))
 	}
 	for i, part := range parts {
 		parts[i] = encodeName(part)
@@ -240,56 +260,6 @@ func (e *editor) rewrite(w *writer, ids []string, fields []field) error {
 	return err
 }
 
-// rewriteAll passes every stored record through change, but for those that this transaction has dealt with.
-func (e *editor) rewriteAll(change func(record) ([]field, error)) error {
-	w := e.writer(e.tx.state)
-	return e.walk(func(file string, ids []string) error {
-		old, err := e.current(w, file, ids)
-		if old == nil {
-			return err
-		}
-		fields, err := change(old)
-		if err != nil {
-			return err
-		}
-		return e.rewrite(w, ids, fields)
-	})
-}
-
-// current returns a record as this transaction has left it, or nil.
-func (e *editor) current(w *writer, file string, ids []string) (record, error) {
-	c := e.tx.changes[file]
-	if c == nil {
-		return w.reader.record(ids)
-	}
-	if c.Staged == "" {
-		return nil, nil
-	}
-	if err := e.tx.stage(); err != nil {
-		return nil, err
-	}
-	text, err := e.tx.root.read(stagedFile(c.Staged))
-	if err != nil {
-		return nil, err
-	}
-	return w.reader.parse(ids, text)
-}
-
-// remask hides values anew in every record, since stale ones and those of rejected documents are not written again.
-func (e *editor) remask(mask func(document.Document) (document.Document, error)) error {
-	e.forgetRejects()
-	if len(e.projection.columns) > 0 {
-		if len(e.Gone) > 0 {
-			return fault.Usage("%q keeps deleted documents under other names than their fields had, so they cannot be masked anew; choose a new folder", e.name)
-		}
-		return nil
-	}
-	return e.rewriteAll(func(r record) ([]field, error) {
-		masked, err := mask(r)
-		return fieldsOf(nil, masked), err
-	})
-}
-
 // empty removes the records of a first copy. Those that were there before it stay.
 func (e *editor) empty() error {
 	e.forgetRejects()
@@ -297,49 +267,23 @@ func (e *editor) empty() error {
 		return nil
 	}
 	clear(e.Gone)
-	return e.walk(func(_ string, ids []string) error { return e.removeRecord(ids) })
-}
-
-// widen makes an inferred definition fit the drafts. A column that held only times had them as plain text, which
-// would now be taken for any other text, so they get their tag.
-func (e *editor) widen(drafts []*draft) error {
-	if e.validator != nil {
-		return nil
-	}
-	definition := e.tx.state.Inferred[e.definition.ID]
-	before, changed := maps.Clone(definition.Types), false
-	for _, d := range drafts {
-		changed = definition.widen(d.fields) || changed
-	}
-	if !changed {
-		return nil
-	}
-	e.tx.writeDefinition(e.definition)
-	maps.DeleteFunc(before, func(name, was string) bool { return !holdsTimes(was) || holdsTimes(definition.Types[name]) })
-	if len(before) == 0 {
-		return nil
-	}
-	return e.rewriteAll(func(r record) ([]field, error) {
-		fields := fieldsOf(nil, r)
-		for i, f := range fields {
-			if before[string(f.name)] != "" {
-				fields[i].value = withTimeTags(f.value)
-			}
+	return e.walk(func(_ string, ids []string) error {
+		if len(e.tx.changes) >= removalsAtOnce && e.tx.writes() {
+			return errMore
 		}
-		return fields, nil
+		return e.removeRecord(ids)
 	})
 }
 
-func withTimeTags(v document.Value) document.Value {
-	if v.Type == document.String && spellsTime(string(v.Text()), []string{timeLayout}) {
-		return tagged(firedoc.TimeTag, v)
+// settleKeying ends a first copy. If all the keys call for other names than the sample did, it empties the collection.
+func (e *editor) settleKeying(seen *shape.Shape) (refill bool, err error) {
+	whole := newKeying(e.Keying.Fields, seen)
+	if e.Adopted || slices.Equal(whole.Kinds, e.Keying.Kinds) {
+		e.Stale = e.Stale && e.Adopted
+		return false, nil
 	}
-	if v.Type != document.Array {
-		return v
+	if err = e.empty(); err == nil {
+		e.Keying = whole
 	}
-	var items []document.Value
-	for _, item := range v.Document().Fields() {
-		items = append(items, withTimeTags(item))
-	}
-	return document.NewArray(items...)
+	return true, err
 }

@@ -80,7 +80,8 @@ func appendJSON(dst []byte, v document.Value, depth int) []byte {
 	if v.Type == document.Array {
 		separator, closer = '[', ']'
 	}
-	for c := v.Document().Cursor(); c.Next(); separator = ',' {
+	c := v.Document().Cursor()
+	for ; c.Next(); separator = ',' {
 		if dst = indent(append(dst, separator, '\n'), depth+1); v.Type == document.Array {
 			dst = appendJSON(dst, c.Value, depth+1)
 		} else {
@@ -99,7 +100,8 @@ func appendYAML(dst []byte, v document.Value, depth int, begun bool) []byte {
 	if !v.Nested() || len(v.Data) == emptySize {
 		return append(appendScalar(dst, v, yamlFormat), '\n')
 	}
-	for c := v.Document().Cursor(); c.Next(); begun = false {
+	c := v.Document().Cursor()
+	for ; c.Next(); begun = false {
 		if !begun {
 			dst = indent(dst, depth)
 		}

@@ -1,6 +1,7 @@
 package ingitdb
 
 import (
+	"cmp"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -69,48 +70,74 @@ var (
 	errTaken = errors.New("its file has the name of another record's folder, or its folder that of a file")
 )
 
+// What a name stands for.
+const (
+	noEntry, fileEntry, folderEntry int32 = 0, 1, 2
+	// listed is added once all the entries below the name are in the table.
+	listed int32 = 4
+)
+
 // names knows the entries of the folders that were written to, by their hashes.
 type names struct {
 	root folder
 	seed maphash.Seed
-	// isDir has every entry, and folded counts them in lower case.
-	isDir  map[uint64]bool
-	folded map[uint64]int32
-	listed map[uint64]bool
+	// table says what each name stands for, and how many names have each spelling in lower case.
+	table table
 	// lastDir is known to be claimed and listed.
 	lastDir string
 }
 
-func newNames(root folder) *names {
-	return &names{root: root, seed: maphash.MakeSeed(), isDir: map[uint64]bool{}, folded: map[uint64]int32{}, listed: map[uint64]bool{}}
+func (n *names) reset() {
+	n.table.clear()
+	n.lastDir = ""
 }
 
-func (n *names) hash(name string) uint64 { return maphash.String(n.seed, name) }
+// hashes returns the keys of a name and of its spelling in lower case. They start alike, and so share a bucket.
+func (n *names) hashes(name string) (exact, folded uint64) {
+	const low, isExact = 1<<32 - 1, 2
+	folded = maphash.String(n.seed, strings.ToLower(name)) &^ isExact
+	return folded&^low | maphash.String(n.seed, name)>>32 | isExact, folded
+}
 
-func (n *names) foldedHash(name string) uint64 { return n.hash(strings.ToLower(name)) }
+func (n *names) get(name string) int32 {
+	exact, _ := n.hashes(name)
+	return n.table.get(exact)
+}
 
-func (n *names) add(name string, isDir bool) {
-	n.isDir[n.hash(name)] = isDir
-	n.folded[n.foldedHash(name)]++
+func (n *names) set(name string, entry int32) {
+	exact, folded := n.hashes(name)
+	if change := min(entry, 1) - min(n.table.get(exact), 1); change != 0 {
+		n.table.set(folded, n.table.get(folded)+change)
+	}
+	n.table.set(exact, entry)
 }
 
 func (n *names) forget(name string) {
-	if _, known := n.isDir[n.hash(name)]; known {
-		delete(n.isDir, n.hash(name))
-		n.folded[n.foldedHash(name)]--
+	if n.get(name) != noEntry {
+		n.set(name, noEntry)
 		n.lastDir = ""
 	}
 }
 
+func entryOf(isDir bool) int32 {
+	if isDir {
+		return folderEntry
+	}
+	return fileEntry
+}
+
 func (n *names) list(dir string) error {
-	if n.listed[n.hash(dir)] {
-		return nil
+	was := n.get(dir)
+	if was&listed != 0 {
+		return n.table.err
 	}
 	err := n.root.each(dir, func(name string, isDir bool) error {
-		n.add(path.Join(dir, name), isDir)
-		return nil
+		n.set(path.Join(dir, name), entryOf(isDir))
+		return n.table.err
 	})
-	n.listed[n.hash(dir)] = err == nil
+	if err == nil {
+		n.set(dir, was|listed)
+	}
 	return err
 }
 
@@ -123,8 +150,7 @@ func (n *names) has(name string) (bool, error) {
 		return false, err
 	}
 	err := n.list(path.Dir(name))
-	_, known := n.isDir[n.hash(name)]
-	return known, err
+	return n.get(name) != noEntry, cmp.Or(err, n.table.err)
 }
 
 // claim reserves a name and those of the folders above it, and reports whether it existed. It fails with errCase or
@@ -136,16 +162,20 @@ func (n *names) claim(name string, isDir bool) (existed bool, err error) {
 		}
 		n.lastDir = dir
 	}
-	switch wasDir, known := n.isDir[n.hash(name)]; {
-	case known && wasDir != isDir:
+	exact, folded := n.hashes(name)
+	switch was, alike := n.table.get(exact), n.table.get(folded); {
+	case n.table.err != nil:
+		return false, n.table.err
+	case was != noEntry && was&entryOf(isDir) == 0:
 		return false, errTaken
-	case known:
+	case was != noEntry:
 		return true, nil
-	case n.folded[n.foldedHash(name)] > 0:
+	case alike > 0:
 		return false, errCase
 	}
-	n.add(name, isDir)
-	return false, nil
+	n.table.set(exact, entryOf(isDir))
+	n.table.set(folded, 1)
+	return false, n.table.err
 }
 
 func (n *names) enter(dir string) error {
@@ -158,7 +188,7 @@ func (n *names) enter(dir string) error {
 	case existed:
 		return n.list(dir)
 	}
-	n.listed[n.hash(dir)] = true
+	n.set(dir, folderEntry|listed)
 	return nil
 }
 

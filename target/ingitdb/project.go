@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/decant/decant/document"
-	"github.com/decant/decant/fault"
 	"github.com/decant/decant/internal/expression"
 	"github.com/decant/decant/internal/firedoc"
 	"github.com/decant/decant/mapping"
@@ -34,7 +33,7 @@ func newProjection(c *stored, d *Definition, functions mapping.Functions) (proje
 	table := c.Mapping.Table
 	p := projection{columns: table.Columns, all: keepsAll(table), reads: map[string]bool{}, programs: make([]*expression.Program, len(table.Columns))}
 	if len(table.Children) > 0 || slices.ContainsFunc(table.Columns, func(c mapping.Column) bool { return c.From.Rest }) {
-		return p, fault.Usage("%s%q has child tables or $rest, which files do not; name each array as a column of the type json", table.Place.Prefix(), c.Mapping.Name)
+		return p, table.Place.Errorf("%q has child tables or $rest, which files do not; name each array as a column of the type json", c.Mapping.Name)
 	}
 	for i, column := range table.Columns {
 		refs := []mapping.Ref{column.From}
@@ -74,7 +73,8 @@ func (p projection) fields(dst []field, d document.Document) ([]field, error) {
 			dst = append(dst, field{[]byte(column.Name), v})
 		}
 	}
-	for c := d.Cursor(); p.all && c.Next(); {
+	c := d.Cursor()
+	for p.all && c.Next() {
 		if name, own := p.ownName(c.Name); own && !p.names(name) {
 			dst = append(dst, field{name, c.Value})
 		}
@@ -99,7 +99,8 @@ func (p projection) names(name []byte) bool {
 
 // ignored visits the fields of a document that its record has no part of.
 func (p projection) ignored(d document.Document, key []string, visit func(name string)) {
-	for c := d.Cursor(); !p.all && c.Next(); {
+	c := d.Cursor()
+	for !p.all && c.Next() {
 		name := string(c.Name)
 		if _, own := p.ownName(c.Name); own && !slices.Contains(key, name) && !p.reads[name] {
 			visit(document.Path{name}.String())

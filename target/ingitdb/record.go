@@ -26,7 +26,8 @@ type field struct {
 }
 
 func fieldsOf(dst []field, d document.Document) []field {
-	for c := d.Cursor(); c.Next(); {
+	c := d.Cursor()
+	for c.Next() {
 		dst = append(dst, field{c.Name, c.Value})
 	}
 	return dst
@@ -165,7 +166,8 @@ func (r *recorder) array(items document.Document, bare bool) document.Type {
 	var start int
 	r.out, start = document.Begin(r.out)
 	var index [20]byte
-	for c, i := items.Cursor(), int64(0); c.Next(); i++ {
+	c := items.Cursor()
+	for i := int64(0); c.Next(); i++ {
 		r.field(strconv.AppendInt(index[:0], i, 10), c.Value, bare)
 	}
 	r.out = document.End(r.out, start)

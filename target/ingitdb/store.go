@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"slices"
 	"strings"
 	"sync"
@@ -73,7 +74,7 @@ type store struct {
 	gate *semaphore.Weighted
 	// writing is held through a transaction, and guards names.
 	writing sync.Mutex
-	names   *names
+	names   names
 	// generation is that of the state which names is true for.
 	generation int64
 
@@ -87,12 +88,13 @@ type store struct {
 
 func newStore(root folder, options Options, mode target.Options) *store {
 	return &store{
-		root: root, options: options, mode: mode, secret: []byte(rand.Text()), given: options.Definitions,
-		writeLock: flock.New(root.at(writeLockFile)), gate: semaphore.NewWeighted(1), bundles: map[string]cachedBundle{},
+		root: root, options: options, mode: mode, secret: []byte(rand.Text()), names: names{root: root, seed: maphash.MakeSeed()},
+		given: options.Definitions, bundles: map[string]cachedBundle{},
+		writeLock: flock.New(root.at(writeLockFile)), gate: semaphore.NewWeighted(1),
 	}
 }
 
-func (s *store) writes() bool { return s.mode.Mode != target.Read && s.mode.Mode != target.DryRun }
+func (s *store) writes() bool { return s.mode.Mode.Writes() }
 
 // stateText returns the latest state. A dry run reads it once, and then keeps its own.
 func (s *store) stateText() (text []byte, err error) {
@@ -256,7 +258,9 @@ func (s *store) Isolate(ctx context.Context, do func(context.Context) error) (er
 
 // Close implements target.Store.
 func (s *store) Close() error {
-	if s.syncLock == nil {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.names.reset(); s.syncLock == nil {
 		return nil
 	}
 	return s.syncLock.Unlock()

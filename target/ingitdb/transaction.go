@@ -16,7 +16,7 @@ import (
 )
 
 // heldBytes is how much text a transaction holds before it stages it.
-const heldBytes = 16 << 20
+const heldBytes = 1 << 20
 
 // transaction gathers changes to the state and the files, which happen together or not at all.
 type transaction struct {
@@ -64,7 +64,7 @@ func (s *store) update(ctx context.Context, do func(*transaction) error) (result
 			err = tx.commit(ctx)
 		}
 		if err != nil {
-			s.names = nil // it has claims that came to nothing
+			s.names.reset() // it has claims that came to nothing
 			return errors.Join(err, s.finishPendingLocked())
 		}
 		result = tx.result
@@ -82,8 +82,8 @@ func (s *store) begin() (*transaction, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.names == nil || s.generation != st.Generation {
-		s.names = newNames(s.root)
+	if s.generation != st.Generation {
+		s.names.reset()
 	}
 	return &transaction{store: s, state: st, changes: map[string]*change{}, bundles: map[string]*bundle{}}, nil
 }
@@ -141,7 +141,7 @@ func (tx *transaction) stage() error {
 }
 
 func (tx *transaction) commit(ctx context.Context) error {
-	if err := errors.Join(tx.writeBundles(), tx.err, ctx.Err()); err != nil {
+	if err := errors.Join(tx.writeBundles(), tx.err, tx.names.table.err, ctx.Err()); err != nil {
 		return err
 	}
 	tx.state.Generation++
@@ -194,20 +194,30 @@ func (s *store) carryOut(plan pending) error {
 	if len(plan.Changes) == 0 {
 		return nil
 	}
-	touched := map[string]bool{}
-	for _, removals := range []bool{true, false} {
-		for _, c := range plan.Changes {
-			if (c.Staged == "") != removals {
-				continue
+	touched, emptied := map[string]bool{}, []string(nil)
+	for _, c := range plan.Changes {
+		if c.Staged == "" {
+			folders, err := s.removeWithFolders(c.File)
+			if emptied = append(emptied, folders...); err != nil {
+				return err
 			}
+		}
+	}
+	for _, c := range plan.Changes {
+		if c.Staged != "" {
 			if err := s.move(c); err != nil {
 				return err
 			}
-			if !touched[path.Dir(c.File)] {
-				for _, dir := range above(c.File) {
-					touched[dir] = true
-				}
+		}
+		if !touched[path.Dir(c.File)] {
+			for _, dir := range above(c.File) {
+				touched[dir] = true
 			}
+		}
+	}
+	for _, dir := range emptied {
+		if !s.root.has(dir) { // this very commit may have made it again
+			s.names.forget(dir)
 		}
 	}
 	if err := s.root.flush(slices.Collect(maps.Keys(touched))...); err != nil {
@@ -217,9 +227,6 @@ func (s *store) carryOut(plan pending) error {
 }
 
 func (s *store) move(c *change) error {
-	if c.Staged == "" {
-		return s.removeWithFolders(c.File)
-	}
 	from, to := s.root.at(stagedFile(c.Staged)), s.root.at(c.File)
 	err := rename(from, to)
 	if !errors.Is(err, os.ErrNotExist) {
@@ -231,18 +238,18 @@ func (s *store) move(c *change) error {
 	return unlessAbsent(rename(from, to)) // if it is absent, an earlier attempt moved it
 }
 
-// removeWithFolders removes a file, and the folders that this leaves empty.
-func (s *store) removeWithFolders(file string) error {
+// removeWithFolders removes a file and the folders that this leaves empty, which it returns.
+func (s *store) removeWithFolders(file string) (emptied []string, err error) {
 	if err := unlessAbsent(os.Remove(s.root.at(file))); err != nil {
-		return err
+		return nil, err
 	}
 	for _, dir := range above(file) {
 		if dir == "." || os.Remove(s.root.at(dir)) != nil {
 			break
 		}
-		s.names = nil // it may be made again by this very commit
+		emptied = append(emptied, dir)
 	}
-	return nil
+	return emptied, nil
 }
 
 func (s *store) clearStaged() error {
@@ -272,7 +279,7 @@ func (s *store) finishPendingLocked() error {
 		return err
 	}
 	var plan pending
-	if s.names = nil; json.Unmarshal(text, &plan) == nil && plan.Generation == st.Generation {
+	if s.names.reset(); json.Unmarshal(text, &plan) == nil && plan.Generation == st.Generation {
 		return s.carryOut(plan)
 	}
 	// Its generation is about to be used again, so it must not come back after a crash.

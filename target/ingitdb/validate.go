@@ -58,7 +58,8 @@ func (v *validator) check(r record) *Rejection {
 		}
 		next++
 	}
-	for c := r.Cursor(); c.Next(); {
+	c := r.Cursor()
+	for c.Next() {
 		for next < len(v.names) && v.names[next] < string(c.Name) {
 			judge(document.Value{})
 		}
