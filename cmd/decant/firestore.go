@@ -34,7 +34,7 @@ func (m *mirror) firestoreFlags(command string, flags *pflag.FlagSet) {
 	flags.Int64Var(&m.maxReads, "max-reads", firestore.DefaultMaxReads, "stop before Firestore bills more than `N` reads; 0 is no limit")
 	flags.IntVar(&m.source.PageSize, "page-size", 0, "ask Firestore for `N` documents at a time (default: 300, growing while pages are quick)")
 	flags.BoolVar(&m.source.Snapshot, "snapshot", false, "read every Firestore document as it was when the run began")
-	flags.StringVar(&m.source.Path, "path", "", "keep to the Firestore documents at or below this `PATH`")
+	flags.StringVar(&m.source.Path, "path", "", "keep to the Firestore documents at or below this `path`")
 	flags.StringVar(&m.space, "space", "", "short for --path spaces/`ID`")
 }
 
@@ -52,6 +52,7 @@ func (m *mirror) openFirestore(ctx context.Context, job *cli.Job, budget firesto
 	}
 	options := m.source
 	options.Budget, options.Restart = budget, job.Options.Restart
+	options.ReadAhead = m.maxReads == 0 && !job.Options.DryRun && len(job.Options.IDs) == 0
 	if mapped := job.Options.Mapping; m.plan == nil && mapped != nil {
 		for _, c := range mapped.Collections {
 			if err := checkMasksSpareIDs(c); err != nil {
@@ -69,7 +70,7 @@ func checkMasksSpareIDs(c mapping.Collection) error {
 	ids := firedoc.NewEnvelope(c.SourceName()).IDs
 	for _, mask := range c.Masks {
 		if len(mask.Path) > 0 && slices.Contains(ids, mask.Path[0]) {
-			return fault.Usage("%s%s cannot be masked, since the key %s holds it too; leave the mask or the collection out", mask.Place.Prefix(), mask.Path, firedoc.PathField)
+			return mask.Place.Errorf("%s cannot be masked, since the key %s holds it too; leave the mask or the collection out", mask.Path, firedoc.PathField)
 		}
 	}
 	return nil

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -25,6 +27,7 @@ func init() {
 			Address: cli.Address{Prefixes: []string{ingitdbPrefix}, Usage: "ingitdb://FOLDER, for YAML or JSON files"},
 			New:     m.newTarget,
 		},
+		Topic: "Firestore, the mirror policy and inGitDB",
 		Flags: func(command string, flags *pflag.FlagSet) {
 			m.firestoreFlags(command, flags)
 			m.policyFlags(command, flags)
@@ -34,16 +37,17 @@ func init() {
 			if err := m.applyPolicy(job); err != nil {
 				return err
 			}
-			if !hasScheme(job.SourceAddress, firestorePrefix) {
+			if !cli.HasScheme(job.TargetAddress, ingitdbPrefix) {
+				if err := job.RefuseFlags("an ingitdb:// target", "allow-git", "keep-rejected", "continue-on-long-ids"); err != nil {
+					return err
+				}
+			}
+			if !cli.HasScheme(job.SourceAddress, firestorePrefix) {
 				return m.runOther(ctx, job, next)
 			}
 			return m.runFirestore(ctx, job, next)
 		},
 	})
-}
-
-func hasScheme(address, prefix string) bool {
-	return strings.HasPrefix(strings.ToLower(address), prefix)
 }
 
 func (m *mirror) folderFlags(command string, flags *pflag.FlagSet) {
@@ -64,17 +68,14 @@ func (m *mirror) newTarget(job *cli.Job) (target.Target, error) {
 	case m.folder.KeepRejected && !job.Options.DryRun:
 		job.Logf("Warning: --keep-rejected saves rejected documents with their undeclared fields in clear.")
 	}
+	if rest, ok := strings.CutPrefix(folder, "~/"); ok { // a shell does not expand it in the middle of a word
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return nil, fault.Usage("%w; name the folder without ~", err)
+		}
+		folder = filepath.Join(home, rest)
+	}
 	options := m.folder
 	options.NewSource = job.Options.NewSource
 	return ingitdb.New(folder, options), nil
-}
-
-// refuseFlags fails if one of the flags was given, since it would have no effect.
-func refuseFlags(job *cli.Job, need string, names ...string) error {
-	for _, name := range names {
-		if job.Flags.Changed(name) {
-			return fault.Usage("--%s needs %s; leave it out", name, need)
-		}
-	}
-	return nil
 }

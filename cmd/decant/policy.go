@@ -28,10 +28,10 @@ type mirror struct {
 
 func (m *mirror) policyFlags(command string, flags *pflag.FlagSet) {
 	if command != cli.Status {
-		flags.StringVar(&m.policyFile, "policy", "", "a mirror policy `FILE`: which Firestore collections to copy, from which paths, with which masks")
+		flags.StringVar(&m.policyFile, "policy", "", "a mirror policy `file`: which Firestore collections to copy, from which paths, with which masks")
 	}
 	if command == cli.Sync || command == cli.Verify {
-		flags.StringVar(&m.definitionsDir, "definitions", "", "a `FOLDER` of inGitDB definitions to write by, instead of the policy's or inferred ones")
+		flags.StringVar(&m.definitionsDir, "definitions", "", "a `folder` of inGitDB definitions to write by, instead of the policy's or inferred ones")
 	}
 }
 
@@ -59,7 +59,7 @@ func (m *mirror) applyPolicy(job *cli.Job) (err error) {
 		return nil
 	}
 	m.plan, err = rules.Plan(policy.Request{
-		Definitions: m.folder.Definitions, Files: hasScheme(job.TargetAddress, ingitdbPrefix), Only: job.Options.Only, Path: m.source.Path,
+		Definitions: m.folder.Definitions, Files: cli.HasScheme(job.TargetAddress, ingitdbPrefix), Only: job.Options.Only, Path: m.source.Path,
 	})
 	if err == nil {
 		job.Options.Mapping, job.Options.Only, job.Options.AllowAbsent = m.plan.Mapping, m.plan.Only, true
@@ -74,7 +74,7 @@ func (m *mirror) readPolicy(job *cli.Job) (rules *policy.Policy, err error) {
 	case m.policyFile == "":
 	case job.Options.Mapping != nil:
 		return nil, fault.Usage("--policy and --map both say what to copy; give one")
-	case !hasScheme(job.SourceAddress, firestorePrefix):
+	case !cli.HasScheme(job.SourceAddress, firestorePrefix):
 		return nil, fault.Usage("--policy needs a firestore:// source; for another, use --map, with --definitions if you have them")
 	default:
 		if rules, err = policy.Read(m.policyFile); err != nil {
@@ -106,7 +106,7 @@ func asFolder(address string) string {
 
 // runOther runs a job whose source is not Firestore.
 func (m *mirror) runOther(ctx context.Context, job *cli.Job, next func(context.Context) error) error {
-	if err := refuseFlags(job, "a firestore:// source", "max-reads", "page-size", "snapshot", "path", "space"); err != nil {
+	if err := job.RefuseFlags("a firestore:// source", "max-reads", "page-size", "snapshot", "path", "space"); err != nil {
 		return err
 	}
 	if m.plan != nil {

@@ -117,7 +117,8 @@ func TestWrongUsage(t *testing.T) {
 		"infer TABLE --since yesterday":                  "2024-05-01T10:00:00Z",
 		"infer TABLE --since 1h --until 2024-05-01":      "time range is empty",
 		"infer bigtable://project/table":                 "PROJECT/INSTANCE/TABLE",
-		"infer mongodb://127.0.0.1:1/shop --prefix user": "--prefix applies only",
+		"infer mongodb://127.0.0.1:1/shop --prefix user": "--prefix needs a bigtable:// source",
+		"bigtable write":                                 "name the ADDRESS",
 	} {
 		u.run(2, line, text)
 	}

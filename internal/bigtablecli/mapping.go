@@ -25,16 +25,16 @@ func command(app *cli.App) *cobra.Command {
 		group("mapping", "Keep Bigtable mappings in Cloud Storage", pushCommand(app), pullCommand(app)), writeCommand(app))
 }
 
-// group returns a command that only holds others. Left to cobra, a mistyped one would print the help and succeed.
+// group returns a command that only holds others.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
-	c := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(c *cobra.Command, _ []string) error { return c.Help() }}
+	c := &cobra.Command{Use: name, Short: short}
 	c.AddCommand(commands...)
 	return c
 }
 
 func pushCommand(app *cli.App) *cobra.Command {
 	c := &cobra.Command{
-		Use: "push FILE[#VERSION] " + objectUsage, Short: "Upload a mapping, unless a different one is there", Args: cobra.ExactArgs(2),
+		Use: "push FILE[#VERSION] " + objectUsage, Short: "Upload a mapping, unless a different one is there", Args: cli.Arguments("FILE", "OBJECT"),
 	}
 	force := c.Flags().Bool("force", false, "replace a different mapping")
 	c.RunE = func(c *cobra.Command, args []string) error {
@@ -68,7 +68,7 @@ func push(ctx context.Context, from, to string, force bool) error {
 
 func pullCommand(app *cli.App) *cobra.Command {
 	return &cobra.Command{
-		Use: "pull " + objectUsage, Short: "Print a stored mapping", Args: cobra.ExactArgs(1),
+		Use: "pull " + objectUsage, Short: "Print a stored mapping", Args: cli.Arguments("OBJECT"),
 		RunE: func(c *cobra.Command, args []string) error {
 			mapping, err := loadObject(c.Context(), args[0])
 			if err != nil {

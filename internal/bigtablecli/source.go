@@ -31,6 +31,7 @@ var sourceFlags = []struct{ name, usage string }{
 // Plugin is all that Bigtable adds.
 var Plugin = cli.Plugin{
 	Source:  &cli.SourceKind{Address: cli.Address{Prefixes: []string{scheme}, Usage: scheme + "PROJECT/INSTANCE/TABLE"}, Open: open},
+	Topic:   "Bigtable",
 	Flags:   addFlags,
 	Around:  refuseStrayFlags,
 	Command: command,
@@ -41,15 +42,15 @@ func addFlags(command string, flags *pflag.FlagSet) {
 		return
 	}
 	for _, flag := range sourceFlags {
-		flags.String(flag.name, "", "Bigtable: "+flag.usage)
+		flags.String(flag.name, "", flag.usage)
 	}
 }
 
 // refuseStrayFlags keeps another source from being copied whole by someone who believes it narrowed.
 func refuseStrayFlags(ctx context.Context, job *cli.Job, next func(context.Context) error) error {
 	for _, flag := range sourceFlags {
-		if job.Flags.Changed(flag.name) && !strings.HasPrefix(strings.ToLower(job.SourceAddress), scheme) {
-			return fault.Usage("--%s applies only to a %s source", flag.name, scheme)
+		if err := job.RefuseFlags("a "+scheme+" source", flag.name); err != nil && !cli.HasScheme(job.SourceAddress, scheme) {
+			return err
 		}
 	}
 	return next(ctx)

@@ -22,7 +22,7 @@ func writeCommand(app *cli.App) *cobra.Command {
 		Long: "Write events from standard input to " + scheme + "PROJECT/INSTANCE/TABLE, one JSON object a line:\n\n" +
 			`  {"row_key": "u1", "family": "orders", "event_time": "2024-05-01T10:00:00Z", "cells": {"user_id": "7"}}` + "\n\n" +
 			"A line that fails is reported and the rest are written; the exit code is then 3.",
-		Args: cobra.ExactArgs(1),
+		Args: cli.Arguments("ADDRESS"),
 	}
 	location := c.Flags().String(mappingFlag, "", mappingUsage)
 	create := c.Flags().Bool("create", false, "make the table or a family if it is missing")

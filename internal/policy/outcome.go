@@ -126,32 +126,24 @@ func (r *reporter) describeCollection(c *Collection) {
 	}
 	for _, key := range synced.StaleKeys {
 		if r.folder != nil {
-			*list = append(*list, r.folder.File(pathOf(key)))
+			*list = append(*list, r.folder.File(firedoc.PathIn(key)))
 		} else {
-			*list = append(*list, pathOf(key))
+			*list = append(*list, firedoc.PathIn(key))
 		}
 	}
-}
-
-// pathOf returns the path in the text of a key.
-func pathOf(key string) string {
-	if v, err := document.ParseJSON([]byte(key)); err == nil && v.Type == document.String {
-		return string(v.Text())
-	}
-	return key
 }
 
 func (r *reporter) listRejections(c *Collection, synced report.Collection) {
 	if r.folder == nil {
 		for _, reject := range synced.FirstRejects {
-			r.Rejected = append(r.Rejected, Rejection{Path: pathOf(reject.Key), Collection: c.Collection, Reasons: []string{reject.Cause}})
+			r.Rejected = append(r.Rejected, Rejection{Path: firedoc.PathIn(reject.Key), Collection: c.Collection, Reasons: []string{reject.Cause}})
 		}
 		return
 	}
 	rejections := r.folder.Rejections(c.Collection)
 	for _, key := range slices.Sorted(maps.Keys(rejections)) {
 		one := rejections[key]
-		r.Rejected = append(r.Rejected, Rejection{pathOf(key), c.Collection, one.Reasons, one.Fields})
+		r.Rejected = append(r.Rejected, Rejection{firedoc.PathIn(key), c.Collection, one.Reasons, one.Fields})
 		if one.TooLong {
 			c.Rejected, c.IDTooLong = c.Rejected-1, c.IDTooLong+1
 		}
@@ -176,6 +168,9 @@ func (r *reporter) describeRest() {
 
 // countOrphans counts the records whose parents were looked for and not found.
 func (r *reporter) countOrphans(ctx context.Context) (err error) {
+	if r.Plan == nil && r.folder == nil { // nobody would see the count
+		return nil
+	}
 	var store target.Store
 	for i := range r.Collections {
 		c := &r.Collections[i]
@@ -196,16 +191,17 @@ func (r *reporter) countOrphans(ctx context.Context) (err error) {
 }
 
 func (r *reporter) orphans(ctx context.Context, store target.Store, name string) (n int64, err error) {
-	parent, exists := path.Dir(name), map[uint64]bool{}
+	parent, parents := path.Dir(name), []uint64(nil)
 	for _, rejected := range r.Rejected {
-		exists[firedoc.Key(rejected.Path).Hash()] = true
+		parents = append(parents, firedoc.Key(rejected.Path).Hash())
 	}
-	if err := r.eachLive(ctx, store, parent, func(key document.Key) { exists[key.Hash()] = true }); err != nil {
+	if err := r.eachLive(ctx, store, parent, func(key document.Key) { parents = append(parents, key.Hash()) }); err != nil {
 		return 0, err
 	}
+	slices.Sort(parents)
 	err = r.eachLive(ctx, store, name, func(key document.Key) {
 		above := firedoc.Key(path.Dir(path.Dir(firedoc.PathOf(key))))
-		if !exists[above.Hash()] && r.Outcome.Source.Covers(parent, above) {
+		if _, exists := slices.BinarySearch(parents, above.Hash()); !exists && r.Outcome.Source.Covers(parent, above) {
 			n++
 		}
 	})
@@ -216,7 +212,7 @@ func (r *reporter) orphans(ctx context.Context, store target.Store, name string)
 func (r *reporter) eachLive(ctx context.Context, store target.Store, name string, visit func(document.Key)) error {
 	stale := map[string]bool{}
 	for _, key := range r.synced[name].StaleKeys {
-		stale[pathOf(key)] = true
+		stale[firedoc.PathIn(key)] = true
 	}
 	collections, err := store.Prepare(ctx, []target.Spec{{Name: name}})
 	if err != nil {

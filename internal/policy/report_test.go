@@ -47,7 +47,7 @@ func TestPolicyIntoFiles(t *testing.T) {
 		return Collection{Collection: name, Action: Undeclared, Note: "add it to copy or exclude"}
 	}
 	equal(t, "the report", got, Report{
-		Format: "datatug-mirror-report/v1", Source: p.db.Address, Complete: true, Reads: 10, MaxReads: 10_000, Records: 4,
+		Format: "datatug-mirror-report/v1", Source: p.db.Address, Complete: true, Reads: 7, MaxReads: 10_000, Records: 4,
 		SourceIdentity: &ingitdb.Firestore{Project: p.db.Project, Database: "(default)", Emulator: p.db.Host},
 		Collections: []Collection{
 			undeclared("cards"), undeclared("notes"), {Collection: "secrets", Action: Exclude}, undeclared("sheets"),
@@ -310,6 +310,10 @@ func TestUsageAndExitCodes(t *testing.T) {
 	}
 	p.says(2, "needs a firestore:// source", "sync", "users.json", "--policy", "policy.yaml")
 	p.says(2, "needs a firestore:// source", "sync", "users.json", "--snapshot")
+	p.says(2, "needs an ingitdb:// target", "sync", "users.json", "users.db", "--keep-rejected")
+	t.Setenv("HOME", p.at("home"))
+	p.run(0, "sync", "users.json", "ingitdb://~/backup")
+	equal(t, "files below the home folder", len(p.database("home/backup")), 3)
 	writeFiles(t, p.dir, map[string]string{"map.yaml": "format: decant/v1\ncollections: {notes: {mask: {_id: redact}}}"})
 	p.says(2, "_path holds it too", "sync", p.db.Address, "--map", "map.yaml")
 	unreachable := project{t, &firetest.Database{Host: "127.0.0.1:" + strconv.Itoa(testserver.Port(t))}, p.dir}
