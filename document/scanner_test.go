@@ -79,7 +79,7 @@ func checkAgainstTokenizer(t failer, text string) {
 }
 
 func TestReaderAgreesWithATokenizer(t *testing.T) {
-	pieces := []string{"", " ", "\n", "\x00", "\x1f", "\xff", "é", `"`, `\`, `\"`, `\\`, `\u00e9`, `\u0000`, `\ud83d`, `\ude00`, `\u12`, "{", "}", "[", "]", ",", ":", "0", "-", ".", "e", "!", "\xa2"}
+	pieces := []string{"", " ", "\n", "\x00", "\x1f", "\xff", "é", `"`, `\`, `\"`, `\\`, `\u00e9`, `\u0000`, `\ud83d`, `\ude00`, `\u12`, "{", "}", "[", "]", ",", ":", "0", "-", ".", "e", "!", "|", "\xdb", "\xa2"}
 	rapid.Check(t, func(t *rapid.T) {
 		text := string(document.AppendJSON(nil, values(3).Draw(t, "value"), document.Relaxed))
 		checkAgainstTokenizer(t, text)

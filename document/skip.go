@@ -72,19 +72,21 @@ func (n *nesting) step(c byte) {
 }
 
 // followWords takes eight bytes at a time, with no branch on what they are. It stops before a word that holds
-// a backslash or may close everything.
+// a backslash or a bar, or may close everything. Its masks mark a byte by the lowest bit.
 func (n *nesting) followWords(text []byte) (size int) {
 	depth, quoted := uint64(n.depth), uint64(0)
 	if n.quoted {
 		quoted = 1
 	}
 	for ; size+8 <= len(text); size += 8 {
-		word := binary.LittleEndian.Uint64(text[size:])
-		// Multiplying by lowBits gives each byte the sum of those up to it. One bit tells [ from {, and ] from }.
-		inside := (matches(word, '"') + quoted) * lowBits
-		opened := (matches(word|0x20*lowBits, '{') &^ inside) * lowBits >> 56
-		closed := (matches(word|0x20*lowBits, '}') &^ inside) * lowBits >> 56
-		if matches(word, '\\') != 0 || closed >= depth {
+		word := binary.LittleEndian.Uint64(text[size : size+8])
+		// Without the bit 0x20, { | } are [ \ ]. The brackets are odd, and only an opening one has the bit 2.
+		marks := between(word&^(0x20*lowBits), '[', ']')
+		// Multiplying by lowBits gives each byte the sum of those up to it.
+		inside := (between(word, '"', '"') + quoted) * lowBits
+		brackets := marks &^ inside
+		opened, closed := brackets&(word>>1)*lowBits>>56, brackets&^(word>>1)*lowBits>>56
+		if marks&^word != 0 || closed >= depth {
 			break
 		}
 		depth, quoted = depth+opened-closed, inside>>56&1
@@ -93,8 +95,8 @@ func (n *nesting) followWords(text []byte) (size int) {
 	return size
 }
 
-// matches has a one in each byte of the word that is c, and zero in the others.
-func matches(word uint64, c byte) uint64 {
-	word ^= uint64(c) * lowBits
-	return ^((word&^highBits + 0x7F*lowBits) | word) >> 7 & lowBits
+// between marks the bytes of a word that lie in a range of ASCII.
+func between(word, first, last uint64) uint64 {
+	ascii := word &^ highBits
+	return (ascii + (0x80-first)*lowBits) &^ ((ascii + (0x7F-last)*lowBits) | word) >> 7 & lowBits
 }
