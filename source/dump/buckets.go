@@ -137,7 +137,8 @@ func numbered(values document.Document) func() (document.Value, bool) {
 func zip(fields []field) (measurements []document.Document, err error) {
 	var all []byte
 	for len(measurements) < maxMeasurements && len(all) <= document.MaxSize {
-		start, more := 0, false
+		var start int
+		more := false
 		all, start = document.Begin(all)
 		for _, f := range fields {
 			v, ok := f.next()

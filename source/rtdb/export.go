@@ -122,7 +122,10 @@ func (e *Export) open() (*textfile.File, error) {
 		return nil, fault.Unavailable("%q is not a regular file; name the export itself, which is read more than once", e.file)
 	}
 	file, err := textfile.Open(e.file)
-	return file, fault.Mark(err, fault.ErrUnavailable)
+	if err != nil {
+		return nil, fault.Unavailable("%w; check the path and its permissions", err)
+	}
+	return file, nil
 }
 
 func versionOf(file *textfile.File) string {

@@ -71,6 +71,8 @@ func TestDamagedExportNamesThePlace(t *testing.T) {
 	expectError(t, err, fault.ErrUsage, `["orders" "users"]`)
 	_, err = scanFile(t, t.TempDir())
 	expectError(t, err, fault.ErrUnavailable, "not a regular file")
+	_, err = scanFile(t, save(t, small)+".absent")
+	expectError(t, err, fault.ErrUnavailable, "check the path")
 }
 
 func TestLargeExportIsSplit(t *testing.T) {
