@@ -26,6 +26,10 @@ func (d Document) Validate() error {
 	return nil
 }
 
+// ValidateStructure is Validate without the check of text.
+func (d Document) ValidateStructure() error { return (&validator{invalidText: true}).document(d, 1) }
+
+// validator looks at text until it has found some that is invalid.
 type validator struct{ invalidText bool }
 
 func (v *validator) document(d Document, depth int) error {
@@ -78,7 +82,7 @@ func (v *validator) text(data []byte) error {
 	if data[len(data)-1] != 0 {
 		return errors.New("a string does not end where its length says")
 	}
-	if !utf8.Valid(data[4 : len(data)-1]) {
+	if !v.invalidText && !utf8.Valid(data[4 : len(data)-1]) {
 		v.invalidText = true
 	}
 	return nil

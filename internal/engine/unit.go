@@ -189,7 +189,7 @@ func (f *refiner) choose(raw document.Document) (refined, error) {
 	if changed == nil {
 		return refined{document: raw, filtered: true}, nil
 	}
-	if after, _ := document.AppendKey(nil, changed, f.key); string(after) != string(before) || !wellFormed(changed) {
+	if after, _ := document.AppendKey(nil, changed, f.key); string(after) != string(before) || changed.ValidateStructure() != nil {
 		return refined{}, fault.Usage("the transform of %s must return well-formed BSON with the same key", f.name)
 	}
 	return refined{document: changed}, nil
@@ -208,11 +208,6 @@ func (e transformError) Error() string {
 		return "the transform failed on a document of " + e.unit.name
 	}
 	return "transform a document of " + e.unit.name + ": " + e.cause.Error()
-}
-
-func wellFormed(d document.Document) bool {
-	err := d.Validate()
-	return err == nil || err == document.ErrInvalidText //nolint:errorlint // Validate returns it bare
 }
 
 func (f *refiner) hasKey(d document.Document) bool {

@@ -71,7 +71,7 @@ func (r *bsonReader) next(dst []byte) (document.Document, error) {
 	}
 	if err == nil {
 		r.offset += size
-		err = checkDocument(d)
+		err = d.ValidateStructure() // a string that is not UTF-8 passes, as it does a server
 	}
 	switch {
 	case err == nil:
@@ -82,14 +82,6 @@ func (r *bsonReader) next(dst []byte) (document.Document, error) {
 		return nil, reject(d, r.locate(start), fmt.Errorf("%w; mend the document where it came from", err))
 	}
 	return nil, flaw{r.locate(start), err}
-}
-
-// checkDocument lets a string that is not UTF-8 pass, as a server does.
-func checkDocument(d document.Document) error {
-	if err := d.Validate(); !errors.Is(err, document.ErrInvalidText) {
-		return err
-	}
-	return nil
 }
 
 // readFrame reads one document, unchecked, and returns it with the size that it states, even if that is an error.

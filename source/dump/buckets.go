@@ -150,7 +150,7 @@ func zip(fields []field) (measurements []document.Document, err error) {
 			return measurements, nil
 		}
 		// Every measurement has a time.
-		if all = document.End(all, start); len(all)-start == emptySize || checkDocument(all[start:]) != nil {
+		if all = document.End(all, start); len(all)-start == emptySize || document.Document(all[start:]).ValidateStructure() != nil {
 			break
 		}
 		measurements = append(measurements, all[start:])

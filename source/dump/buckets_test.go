@@ -214,7 +214,7 @@ func FuzzColumn(f *testing.F) {
 		fields := document.New(document.Field{Name: "v", Value: document.NewBinary(columnSubtype, data)})
 		unpacked, _ := unpack(parse(t, `{"control": {"version": 2}}`)[0].Prepend("data", fields.Value()))
 		for _, d := range unpacked {
-			must(t, checkDocument(d))
+			must(t, d.ValidateStructure())
 		}
 	})
 }

@@ -112,7 +112,7 @@ func (c *column) readModel(first byte) {
 	if len(c.data)-c.at >= lengthSize {
 		model.Data = c.take(int(int32(binary.LittleEndian.Uint32(c.data[c.at:]))))
 	}
-	if c.leaves = nil; checkDocument(model.Data) == nil {
+	if c.leaves = nil; model.Document().ValidateStructure() == nil {
 		c.model = c.grow(nil, model, first != oldModel)
 	}
 	if len(c.leaves) == 0 {

@@ -31,9 +31,7 @@ func drain(t *testing.T, r documentReader) (documents []document.Document, place
 			}
 			return documents, places, !placed
 		}
-		if err := d.Validate(); err != nil && !errors.Is(err, document.ErrInvalidText) {
-			t.Fatal(err)
-		}
+		must(t, d.ValidateStructure())
 		documents, places = append(documents, d), append(places, r.place())
 	}
 }

@@ -80,7 +80,7 @@ func (b *batcher) store(key []byte, value document.Value) {
 	}
 	d := appendDocument(b.block, key, value)
 	// An array lies one level deeper in its document than it did alone.
-	if value.Type == document.Array && errors.Is(document.Document(d).Validate(), document.ErrTooDeep) {
+	if value.Type == document.Array && errors.Is(document.Document(d).ValidateStructure(), document.ErrTooDeep) {
 		b.reject(key, document.ErrTooDeep)
 		return
 	}

@@ -2,7 +2,6 @@ package rtdb_test
 
 import (
 	"encoding/json"
-	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -41,9 +40,7 @@ func scanFile(t *testing.T, address string) (documents int, err error) {
 		}
 		for _, d := range sourcetest.Documents(batches) {
 			documents++
-			if err := d.Validate(); !errors.Is(err, document.ErrInvalidText) {
-				must(t, err)
-			}
+			must(t, d.ValidateStructure())
 		}
 	}
 	return documents, nil

@@ -66,9 +66,7 @@ func (s suite) checkBatch(t *testing.T, b source.Batch, batchBytes int) {
 	t.Helper()
 	total, largest := 0, 0
 	for _, d := range b.Documents {
-		if err := d.Validate(); !errors.Is(err, document.ErrInvalidText) {
-			must(t, "validate a document", err)
-		}
+		must(t, "validate a document", d.ValidateStructure())
 		total, largest = total+len(d), max(largest, len(d))
 	}
 	if total-largest > batchBytes {
