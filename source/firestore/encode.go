@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -59,7 +60,7 @@ func (e *encoder) encode(d stored) (document.Document, error) {
 func (e *encoder) push(m googlerpc.Message, number protowire.Number) []member {
 	from := len(e.stack)
 	e.each(m, number, func(entry googlerpc.Message) {
-		e.stack = append(e.stack, member{entry.At(keyField), entry.At(valueField)})
+		e.stack = append(e.stack, member{e.text(entry.At(keyField)), entry.At(valueField)})
 	})
 	members := e.stack[from:]
 	slices.SortFunc(members, func(a, b member) int { return bytes.Compare(a.name, b.name) })
@@ -93,7 +94,7 @@ func (e *encoder) value(name []byte, value googlerpc.Message) {
 func (e *encoder) typed(name []byte, f googlerpc.Field, content googlerpc.Message) bool {
 	switch f.Number {
 	case stringValue:
-		e.out = appendText(e.out, name, content)
+		e.out = appendText(e.out, name, e.text(content))
 	case integerValue:
 		e.word(document.Int64, name, f.Word)
 	case doubleValue:
@@ -107,7 +108,7 @@ func (e *encoder) typed(name []byte, f googlerpc.Field, content googlerpc.Messag
 	case bytesValue:
 		e.out = document.AppendField(e.out, name, document.NewBinary(document.SubtypeGeneric, content))
 	case referenceValue:
-		e.nest(document.Object, name, func() { e.out = appendText(e.out, firedoc.RefTag, e.relative(content)) })
+		e.nest(document.Object, name, func() { e.out = appendText(e.out, firedoc.RefTag, e.relative(e.text(content))) })
 	case geoPointValue:
 		e.tagged(name, firedoc.GeoTag, func() {
 			e.word(document.Double, []byte("latitude"), content.Find(latitudeField).Word)
@@ -121,6 +122,14 @@ func (e *encoder) typed(name []byte, f googlerpc.Field, content googlerpc.Messag
 		return false
 	}
 	return true
+}
+
+// text returns the content of a string, which must be UTF-8.
+func (e *encoder) text(content []byte) []byte {
+	if !utf8.Valid(content) {
+		e.err = errMalformed
+	}
+	return content
 }
 
 // relative gives the path of a reference, or a slash and its whole name if it leads into another database.

@@ -97,6 +97,11 @@ func TestBrokenRepliesAreErrors(t *testing.T) {
 			t.Errorf("the first %d bytes gave %v", n, err)
 		}
 	}
+	for _, text := range []string{"text", "f", "a/1"} {
+		if _, err := encodeReply(bytes.Replace(whole, []byte(text), []byte(text[:len(text)-1]+"\xff"), 1)); err == nil {
+			t.Errorf("%q was accepted with a byte that is not UTF-8", text)
+		}
+	}
 	for _, name := range []string{"", testRoot + "/a", "projects/q/databases/d/documents/a/1"} {
 		if _, err := encodeReply(replyWith(t, name, value)); err == nil {
 			t.Errorf("the name %q was accepted", name)

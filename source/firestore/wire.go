@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/decant/decant/internal/firedoc"
 	"github.com/decant/decant/internal/googlerpc"
@@ -57,7 +58,7 @@ func (s *Source) visitStored(reply googlerpc.Message, visit func(stored) error) 
 		}
 		message := reply.Bytes(f)
 		text, inside := strings.CutPrefix(string(message.At(documentNameField)), s.root+"/")
-		if path := firedoc.Split(text); inside && len(path) > 0 && path.IsDocument() {
+		if path := firedoc.Split(text); inside && len(path) > 0 && path.IsDocument() && utf8.ValidString(text) {
 			return visit(stored{text, path, message})
 		}
 		return fmt.Errorf("read %s: the server sent %q, which is no document of this database; name the project by its id, not its number", s.database, text)
