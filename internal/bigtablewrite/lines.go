@@ -48,6 +48,7 @@ type eventKey struct {
 func readLines(ctx context.Context, input io.Reader, mapper *bigtablemap.Mapper, lines chan<- *line) error {
 	scanner := bufio.NewScanner(transform.NewReader(input, unicode.BOMOverride(transform.Nop)))
 	scanner.Buffer(nil, maxLineBytes)
+	scanner.Split(linesOnce())
 	number := 1
 	for ; scanner.Scan(); number++ {
 		text := bytes.TrimSpace(scanner.Bytes())
@@ -69,6 +70,19 @@ func readLines(ctx context.Context, input io.Reader, mapper *bigtablemap.Mapper,
 		return fmt.Errorf("read line %d: %w", number, err)
 	}
 	return nil
+}
+
+// linesOnce is bufio.ScanLines without its search of the whole line after each read, which makes a long one quadratic.
+func linesOnce() bufio.SplitFunc {
+	searched := 0
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
+	}
 }
 
 func (l *line) parse(text []byte, mapper *bigtablemap.Mapper) error {

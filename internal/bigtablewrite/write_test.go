@@ -228,3 +228,15 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestALineMayBeLongUpToTheLimit(t *testing.T) {
+	server := emulator.StartBigtable(t)
+	padded := func(rowKey string, size int) string {
+		return strings.Repeat(" ", size-len(plainLine(rowKey))) + plainLine(rowKey)
+	}
+	result, _, err := write(t, server, true, padded("a", maxLineBytes)+plainLine("b")+padded("c", maxLineBytes+1)+plainLine("d"))
+	if result.Written != 2 || err == nil || !strings.Contains(err.Error(), "line 3 is longer than 64 MB") {
+		t.Errorf("got %+v and %v", result, err)
+	}
+	expectCells(t, server, "a f:q@1000000=v", "b f:q@1000000=v")
+}
