@@ -133,17 +133,18 @@ func (s *Source) search(ctx context.Context, area firedoc.Path) error {
 	s.locked(func() { at = s.note.Job.Searches[area.String()] })
 	err := s.learn(area.Collection())
 	beganWithPage := at.Spent
-	if firedoc.Selects(s.options.Only, area.Collection()) {
+	free := s.mayReadAhead(ctx, area)
+	if free {
 		s.readAhead(ctx, area)
 	}
 	for err == nil && !at.Done && s.wantsMore(area) {
 		at.Page = max(at.Page, firstSearchPage)
 		rest := query{area: area, deep: true, after: at.After, at: s.readTime()}
-		if !at.Spent {
+		if !at.Spent && !free {
 			at.Done, err = s.accountedFor(ctx, rest, at.Page/4)
 		}
 		if err == nil && !at.Done {
-			err = s.readNames(ctx, rest, &at)
+			err = s.readNames(ctx, rest, &at, free)
 		}
 		at.Spent = errors.Is(err, ErrBudget) && !beganWithPage
 		s.locked(func() { put(&s.note.Job.Searches, area.String(), at) })
@@ -151,11 +152,15 @@ func (s *Source) search(ctx context.Context, area firedoc.Path) error {
 	return err
 }
 
-// readNames learns the collections of one page, and moves the search past it.
-func (s *Source) readNames(ctx context.Context, rest query, at *search) (err error) {
+// readNames learns the collections of one page, or of all the rest, and moves the search past them.
+func (s *Source) readNames(ctx context.Context, rest query, at *search, all bool) (err error) {
 	rest.namesOnly = true
+	size := at.Page
+	if all {
+		size = wholePage
+	}
 	var read int64
-	at.Done, err = s.page(ctx, rest, at.Page, func(d stored) error {
+	at.Done, err = s.page(ctx, rest, size, func(d stored) error {
 		if err := s.learn(d.path.Collection()); err != nil {
 			return err
 		}

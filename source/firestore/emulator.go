@@ -14,7 +14,8 @@ import (
 )
 
 // Google's emulator sorts a whole collection for each page and each count, cuts no stream, and bills nothing.
-// So a collection is asked for in one request, is not counted for splitting, and is sorted while the search counts.
+// So a collection is asked for in one request, and is not counted for splitting. Where no budget forbids it, the search
+// reads all the names in one request too, and the documents are sorted meanwhile.
 
 // wholePage is the size of a page that holds any collection.
 const wholePage = math.MaxInt32
@@ -28,6 +29,11 @@ func (s *Source) isGooglesEmulator(ctx context.Context, id string) bool {
 	return s.unpaged.Load()
 }
 
+// mayReadAhead reports whether reads in the area are free, and a scan is sure to follow.
+func (s *Source) mayReadAhead(ctx context.Context, area firedoc.Path) bool {
+	return s.options.ReadAhead && s.options.PageSize == 0 && !area.IsDocument() && s.isGooglesEmulator(ctx, area[len(area)-1])
+}
+
 // earlyQuery was sent before the scan that will read it.
 type earlyQuery struct {
 	request *pb.RunQueryRequest
@@ -37,7 +43,7 @@ type earlyQuery struct {
 
 // readAhead sends the request with which the scan of a collection will begin. Until then, flow control holds the reply.
 func (s *Source) readAhead(ctx context.Context, area firedoc.Path) {
-	if !s.options.ReadAhead || s.options.PageSize != 0 || area.IsDocument() || !s.isGooglesEmulator(ctx, area[len(area)-1]) {
+	if !firedoc.Selects(s.options.Only, area.Collection()) {
 		return
 	}
 	early := earlyQuery{request: s.queryRequest(query{area: area, at: s.readTime()}, wholePage)}

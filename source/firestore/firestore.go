@@ -35,7 +35,7 @@ type Options struct {
 	// Snapshot reads every document as it was when the run, or the one that it resumes, began.
 	Snapshot bool
 	// ReadAhead promises that whole scans follow each Catalog at once, and that there is no budget. Google's emulator
-	// is then asked for documents while it is searched.
+	// is then searched by all its names, and asked for documents meanwhile.
 	ReadAhead bool
 	// Restart makes the first run forget what an unfinished run noted.
 	Restart bool

@@ -350,7 +350,8 @@ func TestBadOptions(t *testing.T) {
 func TestReadingAheadServesOneScanOfOneRound(t *testing.T) {
 	db := firetest.New(t, empty("a/1", "a/1/b/1", "c/1"))
 	s := open(t, db, Options{ReadAhead: true})
-	catalogNames(t, s)
+	equal(t, "collections", catalogNames(t, s), []string{"a", "a/b", "c"})
+	equal(t, "reads: the roots, and each name", s.Reads(), 4)
 	equal(t, "requests sent ahead", len(s.round.early), 2)
 	before := s.Reads()
 	equal(t, "documents", scanPaths(t, s, "a"), []string{"a/1"})
