@@ -55,6 +55,8 @@ type Source struct {
 	rowBytes int
 	// oneFamily says that the last catalog listed no other, so the server is spared a filter.
 	oneFamily atomic.Bool
+	// sampling was begun by the last catalog.
+	sampling atomic.Pointer[keySample]
 }
 
 const defaultRowBytes = 16 << 20
@@ -126,6 +128,7 @@ func (s *Source) Catalog(ctx context.Context) (source.Catalog, error) {
 	if err != nil {
 		return source.Catalog{}, err
 	}
+	s.sampling.Store(s.beginSampling(ctx))
 	s.oneFamily.Store(len(table.GetColumnFamilies()) == 1)
 	catalog := source.Catalog{Identity: source.Identity{Kind: "bigtable", Name: s.name}}
 	for _, family := range slices.Sorted(maps.Keys(table.GetColumnFamilies())) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math"
 	"slices"
@@ -17,9 +16,6 @@ import (
 )
 
 const (
-	// chunksPerReader leaves work for a reader whose chunk turns out small. But a reader idles while the end of its
-	// chunk is stored, so it gets a second one only if each has about chunkBytes.
-	chunksPerReader, chunkBytes = 4, 32 << 20
 	// findBytes keeps the keys of one request well under the server's limit of 512 KB.
 	findBytes = 256 << 10
 	// blockBytes is how much memory is taken at a time for documents.
@@ -114,39 +110,6 @@ func (b *batcher) flush() error {
 	batch.Cursor = pack(b.micros, b.rowKey)
 	b.batch, b.bytes = source.Batch{Documents: make([]document.Document, 0, len(batch.Documents)*9/8)}, 0
 	return b.deliver(batch)
-}
-
-// Split implements source.Splitter. It cuts at the keys that the server samples, which lie about evenly apart.
-func (s *Source) Split(ctx context.Context, _ source.Selection, readers int) ([]source.Chunk, error) {
-	keys, size, err := s.sampleKeys(ctx)
-	if err != nil {
-		return nil, err
-	}
-	n := min(len(keys)+1, readers*chunksPerReader, max(readers, int(size/chunkBytes)))
-	var chunks []source.Chunk
-	var start []byte
-	for i := 1; i < n; i++ {
-		end := keys[i*(len(keys)+1)/n-1]
-		chunks, start = append(chunks, span{start, end}.chunk()), end
-	}
-	return append(chunks, span{start: start}.chunk()), nil
-}
-
-// sampleKeys returns keys from the rows that the source covers, and about how many bytes lie between them.
-func (s *Source) sampleKeys(ctx context.Context) (keys [][]byte, size int64, err error) {
-	stream, err := s.client.Data.SampleRowKeys(s.client.DataContext(ctx),
-		&bigtablepb.SampleRowKeysRequest{TableName: s.client.TableName(), AppProfileId: s.client.AppProfile})
-	for offset := int64(0); err == nil; {
-		var sample *bigtablepb.SampleRowKeysResponse
-		if sample, err = stream.Recv(); len(sample.GetRowKey()) > 0 && s.rows.contains(sample.GetRowKey()) {
-			keys, size = append(keys, sample.GetRowKey()), size+sample.GetOffsetBytes()-offset
-		}
-		offset = sample.GetOffsetBytes()
-	}
-	if !errors.Is(err, io.EOF) {
-		return nil, 0, s.client.Classify(ctx, "sample the keys of", err)
-	}
-	return keys, size, nil
 }
 
 // Find implements source.Finder.

@@ -269,3 +269,23 @@ func FuzzResponse(f *testing.F) {
 		}
 	})
 }
+
+func TestFamiliesShareOneSampleOfKeysUnlessItFailed(t *testing.T) {
+	var requests atomic.Int64
+	s := open(t, start(t, intercept("SampleRowKeys", func(stream grpc.ServerStream, next func(grpc.ServerStream) error) error {
+		if requests.Add(1) == 1 {
+			return status.Error(codes.Unavailable, "not now")
+		}
+		return next(stream)
+	})), Options{})
+	for round, want := range []int64{3, 4} {
+		_, err := s.Catalog(t.Context())
+		for range 2 {
+			_, splitErr := s.Split(t.Context(), source.Selection{}, 2)
+			err = errors.Join(err, splitErr)
+		}
+		if err != nil || requests.Load() != want {
+			t.Errorf("round %d: %d requests so far, and %v", round, requests.Load(), err)
+		}
+	}
+}
