@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -11,12 +10,6 @@ import (
 	"github.com/decant/decant/report"
 	"github.com/decant/decant/source"
 	"github.com/decant/decant/target"
-)
-
-const (
-	firstStepChanges, maxStepChanges = 1000, 10000
-	// watchAhead is how many runs of changes may wait to be read.
-	watchAhead = 4
 )
 
 var errArrived = errors.New("the follower has reached its goal")
@@ -76,7 +69,7 @@ func (f *follower) follow(ctx context.Context) error {
 }
 
 // pump runs three stages at once: watching, reading the changed documents, and committing them.
-// Each takes whatever the one before has ready, so steps are small when changes are few, and large in a backlog.
+// Steps are small when changes are few, and large in a backlog.
 func (f *follower) pump(ctx context.Context, goal source.Position, arrived func() bool) error {
 	f.floor.Store(uint64(f.stream.value.Ahead))
 	f.lastCommit = time.Time{}
@@ -136,58 +129,13 @@ func (f *follower) cut(ctx context.Context, b *backlog, steps chan<- *step) erro
 			b.limit = max(min(len(changes), b.limit)/8, 1)
 			continue
 		case errors.Is(err, errTooLarge):
-			st.writes, st.inPieces = nil, true
+			st.writes, st.bytes, st.inPieces = nil, 0, true
 		case err != nil:
 			return err
-		case st.bytes > 0:
-			b.limit = min(max(len(changes)*f.BatchBytes/st.bytes, 1), maxStepChanges)
 		}
-		b.changes = b.changes[len(changes):]
+		b.pass(len(changes), st.bytes, usualStepBatches*f.BatchBytes)
 		if err := send(ctx, steps, st); err != nil || st.relist {
 			return err
 		}
 	}
-}
-
-// backlog holds the changes that are not yet part of a step.
-type backlog struct {
-	runs    <-chan source.Changes
-	changes []source.Change
-	// next lies after all of them.
-	next source.Position
-	// limit is the number of changes to aim for in a step.
-	limit int
-}
-
-// fill takes what has come, and waits only if there is nothing to do.
-func (b *backlog) fill(ctx context.Context) error {
-	if len(b.changes) == 0 {
-		select {
-		case run := <-b.runs:
-			b.changes, b.next = slices.Clip(run.Changes), run.Next
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	for len(b.changes) < b.limit {
-		select {
-		case run := <-b.runs:
-			b.changes, b.next = append(b.changes, run.Changes...), run.Next
-		default:
-			return nil
-		}
-	}
-	return nil
-}
-
-// front returns the changes of the next step, which cuts no transaction, and the position after them.
-func (b *backlog) front() ([]source.Change, source.Position) {
-	n := min(b.limit, len(b.changes))
-	for n < len(b.changes) && b.changes[n].Position == b.changes[n-1].Position {
-		n++
-	}
-	if n == len(b.changes) {
-		return b.changes, b.next
-	}
-	return b.changes[:n], b.changes[n].Position
 }

@@ -15,24 +15,23 @@ type moment struct{ at, after source.Position }
 
 // reread reads documents by key, and emits the writes that make the target agree. A key occurs in one of them at most.
 func (r *run) reread(ctx context.Context, u *unit, keys []document.Key, when moment, emit func(target.Write) error) error {
-	found := make(map[string]int, len(keys))
-	distinct := make([]document.Key, 0, len(keys))
-	for _, key := range keys {
-		if _, known := found[string(key)]; !known {
-			found[string(key)], distinct = 0, append(distinct, key)
-		}
-	}
+	asked := document.NewKeySet(keys)
+	found := make([]int, len(asked.Keys))
 	f, w, size := refiner{unit: u}, target.Write{Collection: u.stored}, 0
-	find := source.Find{Selection: u.selection(), Keys: distinct, At: when.at, After: when.after}
+	find := source.Find{Selection: u.selection(), Keys: asked.Keys, At: when.at, After: when.after}
 	err := r.find(ctx, u, find, func(raw document.Document) error {
 		out, err := f.refine(raw)
 		if err != nil {
 			return err
 		}
 		key := f.keyOf(out.document)
-		if found[string(key)]++; found[string(key)] > 1 {
+		at, known := asked.Index(key)
+		if !known {
+			return fmt.Errorf("the source gave the document %s, which was not asked for", key)
+		}
+		if found[at]++; found[at] > 1 {
 			u.hasRejects.Store(true)
-			w.Rejects = append(w.Rejects, rejectRepeat(key, found[string(key)]))
+			w.Rejects = append(w.Rejects, rejectRepeat(key, found[at]))
 			return nil
 		}
 		f.addTo(&w, out)
@@ -46,12 +45,15 @@ func (r *run) reread(ctx context.Context, u *unit, keys []document.Key, when mom
 	if err != nil {
 		return err
 	}
-	if !u.collection.Unique && u.hasRejects.Load() { // a repeat that has gone is a reject no longer
-		for _, key := range distinct {
-			w.Removals = append(w.Removals, rejectRepeat(key, max(found[string(key)], 1)+1).Key)
+	var gone []document.Key
+	for at, key := range asked.Keys {
+		if !u.collection.Unique && u.hasRejects.Load() { // a repeat that has gone is a reject no longer
+			w.Removals = append(w.Removals, rejectRepeat(key, max(found[at], 1)+1).Key)
+		}
+		if found[at] == 0 {
+			gone = append(gone, key)
 		}
 	}
-	gone := filter(distinct, func(key document.Key) bool { return found[string(key)] == 0 })
 	if err := r.sortGone(ctx, u, gone, when, &w); err != nil {
 		return err
 	}
@@ -104,17 +106,14 @@ func (r *run) find(ctx context.Context, u *unit, find source.Find, visit func(do
 }
 
 func (r *run) findByScan(ctx context.Context, u *unit, find source.Find, visit func(document.Document) error) error {
-	wanted := make(map[string]bool, len(find.Keys))
-	for _, key := range find.Keys {
-		wanted[string(key)] = true
-	}
+	wanted := document.NewKeySet(find.Keys)
 	f := refiner{unit: u}
 	return r.source.Scan(ctx, source.Scan{Selection: find.Selection, After: find.After, BatchBytes: r.BatchBytes}, func(batch source.Batch) error {
 		for _, raw := range batch.Documents {
 			if !f.hasKey(raw) {
 				return fault.Usage("it has documents without a key, which only a whole sync can match; leave out --id")
 			}
-			if !wanted[string(f.keyOf(raw))] {
+			if _, known := wanted.Index(f.keyOf(raw)); !known {
 				continue
 			}
 			if err := visit(raw); err != nil {

@@ -13,8 +13,9 @@ import (
 	"github.com/decant/decant/target"
 )
 
-// stepBatches is how many batches' worth of documents a step may hold. A larger transaction is committed in pieces.
-const stepBatches = 8
+// A step of a backlog aims for usualStepBatches batches' worth of documents. A transaction larger than stepBatches
+// is committed in pieces.
+const usualStepBatches, stepBatches = 3, 8
 
 var errTooLarge = errors.New("the changed documents do not fit in one commit")
 

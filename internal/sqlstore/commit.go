@@ -18,6 +18,9 @@ import (
 // turnPatience is how long written rows wait for the batch before them.
 const turnPatience = 2 * time.Second
 
+// editBytes is the most bytes of rows to edit at a time, since the stored rows are held beside them.
+const editBytes = 4 << 20
+
 var errEarly = errors.New("the batch before this one is not yet stored")
 
 func (s *store) Commit(ctx context.Context, batch target.Batch) (result target.Result, err error) {
@@ -153,7 +156,11 @@ func (w *writer) removeRejected(ctx context.Context) error {
 }
 
 func (w *writer) documents(ctx context.Context, method target.Method, documents []document.Document) error {
-	for s := range w.slices(documents, w.traits.SliceBytes) {
+	size := w.traits.SliceBytes
+	if method != target.Append {
+		size = min(size, editBytes)
+	}
+	for s := range w.slices(documents, size) {
 		var keys *row.Buffer
 		if method != target.Append || w.adopts {
 			keys = s.Rows[0].Project(w.tables[0].docKey)

@@ -13,7 +13,7 @@ import (
 
 // One query asks for no more keys than this, which keeps it far below the 16 MB of a command.
 const (
-	maxFindKeys  = 20_000
+	maxFindKeys  = 50_000
 	maxFindBytes = 4 << 20
 )
 
@@ -56,17 +56,14 @@ func queryLength(keys []document.Key) int {
 
 // findKeys checks each document's key, since a collation, a null or an array makes the server match others too.
 func (s *Source) findKeys(ctx context.Context, selection source.Selection, keys []document.Key, concern bson.E, visit func(document.Document) bool) error {
-	asked := make(map[string]struct{}, len(keys))
-	for _, key := range keys {
-		asked[string(key)] = struct{}{}
-	}
+	asked := document.NewKeySet(keys)
 	// One more than can come lets the first reply close the cursor.
-	command := findCommand(selection.Collection.Name, both(selection.Query, keyFilter(keys)), concern, bson.E{Key: "batchSize", Value: len(keys) + 1})
+	command := findCommand(selection.Collection.Name, both(selection.Query, keyFilter(asked.Keys)), concern, bson.E{Key: "batchSize", Value: len(keys) + 1})
 	var key document.Key
 	fields := selection.Collection.KeyFields()
 	return s.each(ctx, command, func(d document.Document) bool {
 		key, _ = document.AppendKey(key[:0], d, fields)
-		_, wanted := asked[string(key)]
+		_, wanted := asked.Index(key)
 		return !wanted || visit(d)
 	})
 }
