@@ -50,8 +50,8 @@ func (s *Shape) store() *stored {
 			out.Counts[Kind(kind)] = n
 		}
 	}
-	for name, f := range s.fields {
-		out.Fields[document.Path{name}.String()] = f.shape.store()
+	for name, field := range s.fields.All() {
+		out.Fields[document.Path{name}.String()] = field.store()
 	}
 	return out
 }
@@ -65,7 +65,7 @@ func (in *stored) load() (s *Shape, err error) {
 	}
 	s = &Shape{
 		Geo: in.Geo, Shortest: in.Lengths[0], Longest: in.Lengths[1],
-		merged: in.Merged, dataNames: in.Data, fields: map[string]*field{},
+		merged: in.Merged, dataNames: in.Data,
 	}
 	for kind := range s.Counts {
 		s.Counts[kind] = in.Counts[Kind(kind)]
@@ -81,11 +81,11 @@ func (in *stored) load() (s *Shape, err error) {
 		if err != nil || len(path) != 1 || child == nil {
 			return nil, errDamaged
 		}
-		f := &field{name: path[0]}
-		if f.shape, err = child.load(); err != nil {
+		field, err := child.load()
+		if err != nil {
 			return nil, err
 		}
-		s.fields[f.name] = f
+		s.fields.Put(path[0], field)
 	}
 	return s, nil
 }

@@ -5,7 +5,6 @@
 package shape
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/decant/decant/document"
@@ -31,8 +30,7 @@ type Shape struct {
 	// Members describes the members of the objects that are no longer told apart by name.
 	Members *Shape
 
-	fields    map[string]*field
-	first     *field // where the last object began
+	fields    document.FieldMap[Shape]
 	dataNames int
 	merged    mergeLevel
 }
@@ -46,12 +44,6 @@ const (
 	mergeAll
 )
 
-type field struct {
-	name  string
-	shape *Shape
-	next  *field // what followed it last time, which saves a look-up
-}
-
 // Documents is the number of objects seen.
 func (s *Shape) Documents() int64 { return s.Counts[Object] }
 
@@ -64,15 +56,16 @@ func (s *Shape) Present() (n int64) {
 }
 
 // Names lists in byte order the fields that are counted by name.
-func (s *Shape) Names() []string { return slices.Sorted(maps.Keys(s.fields)) }
+func (s *Shape) Names() (names []string) {
+	for name := range s.fields.All() {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	return names
+}
 
 // Field returns the shape of the field called name, or nil.
-func (s *Shape) Field(name string) *Shape {
-	if f := s.fields[name]; f != nil {
-		return f.shape
-	}
-	return nil
-}
+func (s *Shape) Field(name string) *Shape { return s.fields.At([]byte(name)) }
 
 // Observe counts a document whose key fields are key. It reports whether it held a path, or a kind of value at a
 // path, that is new to s.
@@ -98,21 +91,19 @@ func (s *Shape) observe(v document.Value) bool {
 }
 
 func (s *Shape) observeFields(d document.Document, key []string) (grew bool) {
-	link := &s.first
 	c := d.Cursor()
 	for c.Next() {
-		f := *link
-		if f == nil || f.name != string(c.Name) {
-			if f = s.fields[string(c.Name)]; f == nil {
-				merged := s.merged
-				grew = s.member(string(c.Name), key).observe(c.Value) || s.merged != merged || grew
-				link = &s.first
-				continue
-			}
-			*link = f
+		field := s.fields.At(c.Name)
+		if field == nil {
+			merged := s.merged
+			field = s.member(string(c.Name), key)
+			grew = grew || s.merged != merged
 		}
-		grew = f.shape.observe(c.Value) || grew
-		link = &f.next
+		if kind := KindOf(c.Value); kind != Object && kind != Array && field.Counts[kind] > 0 {
+			field.Counts[kind]++ // the usual case, without a call
+		} else {
+			grew = field.observe(c.Value) || grew
+		}
 	}
 	return grew
 }
@@ -139,8 +130,8 @@ func (s *Shape) addLengths(shortest, longest int) {
 
 // member returns the shape that counts the field called name, making it if need be. Only a root has a key.
 func (s *Shape) member(name string, key []string) *Shape {
-	if f := s.fields[name]; f != nil {
-		return f.shape
+	if field := s.Field(name); field != nil {
+		return field
 	}
 	if !slices.Contains(key, name) {
 		data, limit := LooksLikeData(name), maxNames
@@ -160,18 +151,16 @@ func (s *Shape) member(name string, key []string) *Shape {
 			s.dataNames++
 		}
 	}
-	if s.fields == nil {
-		s.fields = map[string]*field{}
-	}
-	s.fields[name] = &field{name: name, shape: new(Shape)}
-	return s.fields[name].shape
+	field := new(Shape)
+	s.fields.Put(name, field)
+	return field
 }
 
 // words counts the names that are neither data nor part of the key, which may be seen sooner or later.
 func (s *Shape) words(key []string) int {
-	n := len(s.fields) - s.dataNames
+	n := s.fields.Len() - s.dataNames
 	for _, name := range key {
-		if s.fields[name] != nil {
+		if s.Field(name) != nil {
 			n--
 		}
 	}
@@ -185,14 +174,15 @@ func (s *Shape) mergeNames(level mergeLevel, key []string) {
 	if s.Members == nil {
 		s.Members = new(Shape)
 	}
-	for name, f := range s.fields {
-		f.next = nil
+	var kept document.FieldMap[Shape]
+	for name, field := range s.fields.All() {
 		if (level == mergeAll || LooksLikeData(name)) && !slices.Contains(key, name) {
-			s.Members.Merge(f.shape, nil)
-			delete(s.fields, name)
+			s.Members.Merge(field, nil)
+		} else {
+			kept.Put(name, field)
 		}
 	}
-	s.merged, s.dataNames, s.first = level, 0, nil
+	s.merged, s.dataNames, s.fields = level, 0, kept
 }
 
 // Merge adds the counts of other, which it leaves unchanged. Pass the key fields when both are roots.
@@ -212,7 +202,7 @@ func (s *Shape) Merge(other *Shape, key []string) {
 		s.mergeNames(other.merged, key)
 		s.Members.Merge(other.Members, nil)
 	}
-	for name, f := range other.fields {
-		s.member(name, key).Merge(f.shape, nil)
+	for name, field := range other.fields.All() {
+		s.member(name, key).Merge(field, nil)
 	}
 }

@@ -114,17 +114,30 @@ func (b *builder) emit(rows *row.Buffer, locator []byte, limits layout.Limits) (
 		b.shed(limits)
 	}
 	dst := append(rows.Data, locator...) //nolint:gocritic // stored back below
-	for i, c := range b.Columns[b.Locator:b.Extra()] {
-		v := &b.values[b.Locator+i]
-		start := len(dst)
-		var exact bool
-		if dst, exact = c.append(dst, *v); !exact {
-			b.misfit(c, *v)
+	columns, values := b.Columns[b.Locator:b.Extra()], b.values[b.Locator:b.Extra()]
+	for i := range values {
+		v := &values[i]
+		if v.Type == document.Absent {
+			dst = row.AppendNull(dst)
+			continue
 		}
-		if c.Key && dst[start] == 0xFF {
-			err = fmt.Errorf("the value for the key column %s.%s is missing, or does not fit its type, %s", b.Name, c.Name, c.Type)
+		var exact bool
+		if c := columns[i]; c.plain && v.Type != document.Null && !v.Nested() { // the usual case, with one call
+			out, start := row.Begin(dst)
+			if out, exact = c.fit(out, *v, !c.Inferred); exact {
+				dst, v.Type = row.End(out, start), document.Absent
+				continue
+			}
+		}
+		if dst, exact = columns[i].append(dst, *v); !exact {
+			b.misfit(columns[i], *v)
 		}
 		v.Type = document.Absent
+	}
+	for _, i := range b.keyed {
+		if c := b.Columns[i]; row.Row(dst[len(rows.Data):]).Cell(i) == nil {
+			err = fmt.Errorf("the value for the key column %s.%s is missing, or does not fit its type, %s", b.Name, c.Name, c.Type)
+		}
 	}
 	rows.Data = b.appendExtra(dst)
 	rows.Close()

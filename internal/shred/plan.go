@@ -50,8 +50,8 @@ type Table struct {
 	root   *node
 	where  *expression.Program
 	member *keyCodec
-	// derived lists the columns that the walk does not fill.
-	derived []int
+	// derived lists the columns that the walk does not fill, and keyed those in a key of the user's choosing.
+	derived, keyed []int
 	// spill lists the columns that give up their values when a row is too large, in that order.
 	spill []int
 	// keepsUnnamed says that fields which the table does not name go to _extra; hasRest, that a column takes them.
@@ -61,12 +61,11 @@ type Table struct {
 // node is a path in the rows of one table.
 type node struct {
 	id      int
-	name    string
 	path    string
 	columns []int
 	// items and members are the child tables that an array or object here fills.
 	items, members []*Table
-	fields         map[string]*node
+	fields         document.FieldMap[node]
 	// indexed says that some of the fields are array indexes.
 	indexed bool
 	// key says that this is a field of the document's key.
@@ -92,7 +91,7 @@ func Compile(l *layout.Layout, options Options) (*Plan, error) {
 }
 
 func (p *Plan) compile(def *layout.Table, parent *Table, options Options) (t *Table, err error) {
-	t = &Table{Table: def, Locator: def.Locator(), id: len(p.Tables), parent: parent, root: p.newNode("", nil)}
+	t = &Table{Table: def, Locator: def.Locator(), id: len(p.Tables), parent: parent, root: p.newNode(nil)}
 	t.keepsUnnamed = def.NewFields != mapping.IgnoreFields
 	p.Tables = append(p.Tables, t)
 	if err := p.compileColumns(t, options); err != nil {
@@ -119,6 +118,9 @@ func (p *Plan) compileColumns(t *Table, options Options) error {
 			return err
 		}
 		t.Columns, cost = append(t.Columns, c), cost+options.Limits.Cost(def)
+		if def.Key && i >= t.Locator {
+			t.keyed = append(t.keyed, i)
+		}
 		switch {
 		case def.Direct():
 			n := p.nodeAt(t.root, def.From.Path, !def.Inferred)
@@ -152,24 +154,21 @@ func (p *Plan) attach(t *Table, options Options) (err error) {
 	return nil
 }
 
-func (p *Plan) newNode(name string, path document.Path) *node {
+func (p *Plan) newNode(path document.Path) *node {
 	p.nodes++
-	return &node{id: p.nodes - 1, name: name, path: path.String()}
+	return &node{id: p.nodes - 1, path: path.String()}
 }
 
 // nodeAt returns the node for a path, making it if need be. In a declared path, a number is also an array index.
 func (p *Plan) nodeAt(n *node, path document.Path, declared bool) *node {
 	for i, step := range path {
-		if n.fields == nil {
-			n.fields = map[string]*node{}
-		}
-		if n.fields[step] == nil {
-			n.fields[step] = p.newNode(step, path[:i+1])
+		if n.fields.At([]byte(step)) == nil {
+			n.fields.Put(step, p.newNode(path[:i+1]))
 		}
 		if _, err := strconv.ParseUint(step, 10, 31); err == nil && declared {
 			n.indexed = true
 		}
-		n = n.fields[step]
+		n = n.fields.At([]byte(step))
 	}
 	return n
 }

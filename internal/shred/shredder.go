@@ -27,8 +27,6 @@ type Shredder struct {
 
 // nodeState is what a shredder remembers about a node.
 type nodeState struct {
-	// first and next are the fields that last came first inside this one and next after it. They save look-ups.
-	first, next *node
 	// count is how often the field has occurred in the row with this stamp.
 	stamp uint64
 	count int
@@ -150,7 +148,7 @@ func (s *Shredder) take(b *builder, n *node, v document.Value, covered bool) {
 		}
 		return
 	}
-	fields := n.fields != nil && (v.Type == document.Object || n.indexed) || n.members != nil && v.Type == document.Object
+	fields := n.fields.Len() > 0 && (v.Type == document.Object || n.indexed) || n.members != nil && v.Type == document.Object
 	items := n.items != nil && v.Type == document.Array
 	for _, i := range n.columns {
 		if b.Columns[i].whole || !fields && !items {
@@ -172,33 +170,31 @@ func (s *Shredder) take(b *builder, n *node, v document.Value, covered bool) {
 
 func (s *Shredder) fields(b *builder, n *node, v document.Value, covered bool) {
 	var members *document.NameSet
-	link := &s.nodes[n.id].first
 	c := v.Document().Cursor()
 	for c.Next() {
-		f := *link
-		if f == nil || f.name != string(c.Name) {
-			if f = n.fields[string(c.Name)]; f == nil {
-				if n.members == nil || v.Type != document.Object {
-					b.unnamed(n, c.Name, c.Value, covered)
-					continue
-				}
-				if members == nil {
-					members = new(document.NameSet)
-				}
-				s.member(b, n, c.Name, c.Value, members.Add(c.Name))
+		f := n.fields.At(c.Name)
+		if f == nil {
+			if n.members == nil || v.Type != document.Object {
+				b.unnamed(n, c.Name, c.Value, covered)
 				continue
 			}
-			*link = f
+			if members == nil {
+				members = new(document.NameSet)
+			}
+			s.member(b, n, c.Name, c.Value, members.Add(c.Name))
+			continue
 		}
 		state := &s.nodes[f.id]
-		link = &state.next
 		if state.stamp == b.stamp {
 			state.count++
 			b.repeated(f.path, state.count, c.Value, f.keeps(b, c.Value))
 			continue
 		}
-		state.stamp, state.count = b.stamp, 1
-		s.take(b, f, c.Value, covered)
+		if state.stamp, state.count = b.stamp, 1; len(f.columns) == 1 && !c.Value.Nested() {
+			b.values[f.columns[0]] = c.Value // the usual case, without a call
+		} else {
+			s.take(b, f, c.Value, covered)
+		}
 	}
 }
 
@@ -249,7 +245,7 @@ func (s *Shredder) child(b *builder, v document.Value) {
 func (n *node) appendRest(dst []byte, d document.Document) []byte {
 	dst, start := document.Begin(dst)
 	for name, v := range d.Fields() {
-		switch f := n.fields[string(name)]; {
+		switch f := n.fields.At(name); {
 		case f == nil && n.members != nil, f != nil && (f.key || f.columns != nil || f.items != nil && v.Type == document.Array):
 		case f == nil || v.Type != document.Object:
 			dst = document.AppendField(dst, name, v)
