@@ -99,6 +99,16 @@ type Scan struct {
 	BatchBytes int
 }
 
+// Limit returns the size to aim for in the nth batch of a scan, from zero. The first ones are smaller,
+// so that the target soon has work.
+func (s Scan) Limit(n int) int {
+	const least, steps = 1 << 20, 4
+	if n >= steps {
+		return s.BatchBytes
+	}
+	return min(least<<n, s.BatchBytes)
+}
+
 // Batch is a run of documents.
 type Batch struct {
 	// Documents are well-formed BSON within document.MaxSize and document.MaxDepth.

@@ -14,6 +14,9 @@ type Batch struct {
 	State  []Entry
 	// Forget removes the entries whose keys start with one of these prefixes, before State is written.
 	Forget []string
+	// Provisional says that no state will count on these writes before a later commit. A target may leave the flush
+	// to that one, but only if it cannot lose them and still go on to make it.
+	Provisional bool
 	// Turn, if set, waits until the batch before this one is stored, and returns more entries for State. A target
 	// may write the rows meanwhile, but must then give them up if it has waited long: the other may need their locks.
 	// It may be called again after its context has ended.

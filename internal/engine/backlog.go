@@ -8,9 +8,9 @@ import (
 
 // A large step costs both servers less for each change, since its keys lie closer together.
 const (
-	firstStepChanges, maxStepChanges = 2500, 40_000
-	// lastStepChanges is the size down to which the end of a backlog is halved, so that the stages still overlap.
-	lastStepChanges = 5000
+	firstStepChanges, maxStepChanges = 1000, 40_000
+	// Steps double from smallStepChanges at the start of a backlog and halve to it at the end, so that the stages overlap.
+	smallStepChanges = 5000
 	// watchAhead is how many runs of changes may wait to be read.
 	watchAhead = 16
 )
@@ -43,7 +43,7 @@ func (b *backlog) fill(ctx context.Context) error {
 // front returns the changes of the next step, which cuts no transaction, and the position after them.
 func (b *backlog) front() ([]source.Change, source.Position) {
 	n := len(b.changes)
-	if !b.behind && n >= 2*lastStepChanges {
+	if !b.behind && n >= 2*smallStepChanges {
 		n /= 2
 	}
 	n = min(n, b.limit)
@@ -59,6 +59,6 @@ func (b *backlog) front() ([]source.Change, source.Position) {
 // pass drops the changes of a step, whose documents had so many bytes, and sizes the next for a budget of bytes.
 func (b *backlog) pass(changes, bytes, budget int) {
 	if b.changes = b.changes[changes:]; bytes > 0 {
-		b.limit = min(max(changes*budget/bytes, 1), max(2*changes, firstStepChanges), maxStepChanges)
+		b.limit = min(max(changes*budget/bytes, 1), max(2*changes, smallStepChanges), maxStepChanges)
 	}
 }

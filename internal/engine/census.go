@@ -26,40 +26,44 @@ func (h hashes) all(yield func(uint64) bool) {
 //
 // Hashes have 64 bits. Two keys with one hash only cost a second pass. A stale key stays if it has the hash of a
 // live one: with a million stale keys among a billion, that happens to one of them in 18,000 scans.
-type census struct{ seen spool }
+type census struct {
+	seen   spool
+	counts [partitions]int
+}
 
 func (c *census) add(seen hashes) error {
 	for ; len(seen) >= 8; seen = seen[8:] {
-		if err := c.seen.add(partitionOf(binary.BigEndian.Uint64(seen)), seen[:8]); err != nil {
+		partition := partitionOf(binary.BigEndian.Uint64(seen))
+		c.counts[partition]++
+		if err := c.seen.add(partition, seen[:8]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// sorted returns the hashes of one partition, in the memory of buffer.
-func (c *census) sorted(partition int, buffer []uint64) ([]uint64, error) {
-	buffer = buffer[:0]
-	err := c.seen.read(partition, func(record []byte) error {
-		buffer = append(buffer, binary.BigEndian.Uint64(record))
+// load puts the hashes of one partition in a set, and returns those that were seen again.
+func (c *census) load(partition int, set *hashSet) (again []uint64, err error) {
+	set.reset(c.counts[partition])
+	err = c.seen.read(partition, func(record []byte) error {
+		if hash := binary.BigEndian.Uint64(record); !set.add(hash) {
+			again = append(again, hash)
+		}
 		return nil
 	})
-	slices.Sort(buffer)
-	return buffer, err
+	return again, err
 }
 
 // repeated returns in order the hashes that were seen more than once.
 func (c *census) repeated() (repeated []uint64, err error) {
-	var seen []uint64
+	var seen hashSet
 	for p := range partitions {
-		if seen, err = c.sorted(p, seen); err != nil {
+		again, err := c.load(p, &seen)
+		if err != nil {
 			return nil, err
 		}
-		for i := 1; i < len(seen); i++ {
-			if seen[i] == seen[i-1] && (i == 1 || seen[i] != seen[i-2]) {
-				repeated = append(repeated, seen[i])
-			}
-		}
+		slices.Sort(again)
+		repeated = append(repeated, slices.Compact(again)...)
 	}
 	return repeated, nil
 }
@@ -87,13 +91,13 @@ func (sc *scan) stale(ctx context.Context) (*staleKeys, error) {
 		stale.stored++
 		return stored.add(partitionOf(u.hash(key)), key)
 	})
-	var seen []uint64
+	var seen hashSet
 	for p := 0; p < partitions && err == nil; p++ {
-		if seen, err = sc.census.sorted(p, seen); err != nil {
+		if _, err = sc.census.load(p, &seen); err != nil {
 			break
 		}
 		err = stored.read(p, func(key []byte) error {
-			if _, found := slices.BinarySearch(seen, u.hash(key)); found {
+			if seen.has(u.hash(key)) {
 				return nil
 			}
 			stale.count++

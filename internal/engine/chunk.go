@@ -78,7 +78,7 @@ type attempt struct {
 
 	// The rest is the reader's.
 	seen    *shape.Shape
-	inBatch map[uint64]bool
+	inBatch hashSet
 }
 
 // run reads and prepares batches in one goroutine and stores them in others.
@@ -90,7 +90,7 @@ func (a *attempt) run(ctx context.Context, progressed func()) error {
 	case from.lost():
 		return source.ErrCursorLost
 	}
-	a.seen, a.free = new(shape.Shape), make(chan *parcel, a.scan.writers()+1)
+	a.seen, a.free = new(shape.Shape), make(chan *parcel, a.scan.parcels())
 	for range cap(a.free) {
 		a.free <- new(parcel)
 	}
@@ -124,15 +124,6 @@ func (a *attempt) run(ctx context.Context, progressed func()) error {
 	return cmp.Or(writers.Wait(), last.err, readErr)
 }
 
-// writers is how many batches of a chunk are stored at once, so that a target has one to work on while it flushes
-// another. Many chunks at once do that as well, without the memory.
-func (sc *scan) writers() int {
-	if min(sc.Readers, sc.Chunks) <= 2 {
-		return 2
-	}
-	return 1
-}
-
 // turn is the storing of one batch. The zero value has succeeded.
 type turn struct {
 	done chan struct{}
@@ -158,38 +149,25 @@ func (t *turn) end(before *turn, err error) error {
 	return t.err
 }
 
-// read delivers the chunk's batches. A small first batch is held back, since it is likely the only one,
-// and can then share its commit with the end of the chunk.
+// read delivers the chunk's batches. The last one shares its commit with the end of the chunk, if that is known in time.
 func (a *attempt) read(ctx context.Context, from checkpoint, deliveries chan<- *parcel) error {
 	sc := a.scan
-	var held *parcel
-	first := !sc.remote
-	err := sc.source.Scan(ctx, source.Scan{
-		Selection: sc.unit.selection(), Chunk: from.Chunk, Cursor: from.Cursor, After: sc.listedAt, BatchBytes: sc.BatchBytes,
-	}, func(batch source.Batch) error {
-		if held != nil {
-			deliveries <- held
-		}
-		p, err := a.pack(ctx, <-a.free, batch)
-		if held = nil; err != nil {
+	var latest *parcel
+	deliver := func(batch source.Batch, end parcelEnd) (err error) {
+		if latest, err = a.pack(ctx, <-a.free, batch); err != nil {
 			return err
 		}
-		if first && sizeOf(batch.Documents) < sc.BatchBytes/2 {
-			held = p
-		} else {
-			deliveries <- p
-		}
-		first = false
-		return ctx.Err()
-	})
-	if held == nil && err == nil {
-		held, err = a.pack(ctx, <-a.free, source.Batch{})
+		latest.end.Store(end)
+		deliveries <- latest
+		return nil
 	}
-	if held != nil {
-		held.last = err == nil
-		deliveries <- held
+	err := sc.source.Scan(ctx, source.Scan{
+		Selection: sc.unit.selection(), Chunk: from.Chunk, Cursor: from.Cursor, After: sc.listedAt, BatchBytes: sc.BatchBytes,
+	}, func(batch source.Batch) error { return cmp.Or(deliver(batch, undecided), ctx.Err()) })
+	if err != nil || latest != nil && latest.end.CompareAndSwap(undecided, endsChunk) {
+		return err
 	}
-	return err
+	return deliver(source.Batch{}, endsChunk)
 }
 
 // store commits or compares one batch, and moves the checkpoint past it.
@@ -267,6 +245,7 @@ func (a *attempt) commit(ctx context.Context, batch target.Batch, findings map[s
 		return sc.commit(ctx, batch)
 	}
 	if batch, err = batch.AwaitTurn(ctx); err == nil && len(batch.Writes) > 0 {
+		batch.Provisional = true // the unit's record says that it is done, later
 		result, err = sc.commit(ctx, batch)
 	}
 	for infix, block := range findings {

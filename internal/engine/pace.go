@@ -47,5 +47,26 @@ func (r *run) batchBytesFor(chunks int, twice bool) int {
 	if twice {
 		share /= 3
 	}
+	if r.distant && chunks > 2 { // see parcels
+		share *= 2
+	}
 	return max(share, minBatchBytes)
+}
+
+// writers is how many batches of a chunk are stored at once, so that a target has one to work on while it flushes
+// another. Many chunks at once do that as well, without the memory.
+func (sc *scan) writers() int {
+	if min(sc.Readers, sc.Chunks) <= 2 {
+		return 2
+	}
+	return 1
+}
+
+// parcels is how many prepared batches a chunk has at once. Far from the servers, one that only waits
+// is of less use than larger ones, since each commit costs the same round trips.
+func (sc *scan) parcels() int {
+	if sc.distant && sc.writers() == 1 {
+		return 1
+	}
+	return sc.writers() + 1
 }

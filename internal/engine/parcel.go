@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"github.com/decant/decant/document"
 	"github.com/decant/decant/document/shape"
@@ -21,8 +22,17 @@ type parcel struct {
 	seen           *shape.Shape
 	cursor         []byte
 	read, progress int64
-	last           bool
+	// end is decided by whoever comes first: the reader at the end of the chunk, or the writer at its commit.
+	end atomic.Int32
 }
+
+type parcelEnd = int32
+
+const (
+	undecided parcelEnd = iota
+	endsChunk
+	goesOn
+)
 
 // pack prepares a batch, and has the target make room for it.
 func (a *attempt) pack(ctx context.Context, p *parcel, batch source.Batch) (*parcel, error) {
@@ -51,7 +61,8 @@ func sizeOf(documents []document.Document) (size int) {
 
 // advance returns a checkpoint moved past the parcel.
 func (p *parcel) advance(c cell[checkpoint]) cell[checkpoint] {
-	c.value.Cursor, c.value.Done, c.value.Shape = p.cursor, p.last, p.seen
+	p.end.CompareAndSwap(undecided, goesOn)
+	c.value.Cursor, c.value.Done, c.value.Shape = p.cursor, p.end.Load() == endsChunk, p.seen
 	c.value.Documents += p.read
 	c.value.Filtered += p.filtered
 	c.value.Progress += p.progress
@@ -64,7 +75,9 @@ func (a *attempt) sift(p *parcel, batch source.Batch) error {
 	p.hashes, p.filtered = p.hashes[:0], 0
 	p.refiner.unit = a.scan.unit
 	p.refiner.reset()
-	clear(a.inBatch)
+	if !a.scan.unit.collection.Unique {
+		a.inBatch.reset(int(p.read))
+	}
 	counted := a.scan.takesCensus()
 	unsifted := batch.Documents
 	if u := a.scan.unit; !counted && u.where == nil && u.transform == nil && u.masker == nil {
@@ -101,14 +114,8 @@ func (a *attempt) count(p *parcel, key document.Key) bool {
 	if u.collection.Unique {
 		return true
 	}
-	if _, contested := slices.BinarySearch(a.scan.contested, hash); contested || a.inBatch[hash] {
-		return false
-	}
-	if a.inBatch == nil {
-		a.inBatch = map[uint64]bool{}
-	}
-	a.inBatch[hash] = true
-	return true
+	_, contested := slices.BinarySearch(a.scan.contested, hash)
+	return !contested && a.inBatch.add(hash)
 }
 
 func (sc *scan) method() target.Method {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/decant/decant/document"
+	"github.com/decant/decant/internal/clock"
 	"github.com/decant/decant/report"
 	"github.com/decant/decant/source"
 	"github.com/decant/decant/target"
@@ -30,7 +31,7 @@ func (f *follower) deferring(ctx context.Context, work func(context.Context) err
 		return work(ctx)
 	})
 	group.Go(func() error {
-		err := sleep(watching, tailDelay)
+		err := clock.Sleep(watching, tailDelay)
 		if err == nil {
 			err = f.retry(watching, func(progressed func()) error { return f.tail(ctx, watching, progressed) })
 		}

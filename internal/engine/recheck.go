@@ -8,6 +8,7 @@ import (
 
 	"github.com/decant/decant/document"
 	"github.com/decant/decant/document/shape"
+	"github.com/decant/decant/internal/clock"
 	"github.com/decant/decant/report"
 	"github.com/decant/decant/source"
 	"github.com/decant/decant/target"
@@ -69,7 +70,7 @@ func (v *verifier) waitForFollower(ctx context.Context) bool {
 	if !patient {
 		v.note("the follower reached no consistent point, so documents that changed a moment ago may be listed")
 	}
-	return patient && sleep(ctx, followerPoll) == nil
+	return patient && clock.Sleep(ctx, followerPoll) == nil
 }
 
 // recheckGroup returns the documents that differ, and how many still do after any mending.

@@ -9,6 +9,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/decant/decant/fault"
+	"github.com/decant/decant/internal/clock"
 	"github.com/decant/decant/report"
 	"github.com/decant/decant/source"
 	"github.com/decant/decant/target"
@@ -42,7 +43,7 @@ func (r *run) retry(ctx context.Context, attempt func(progressed func()) error) 
 			return fmt.Errorf("%w: %w; run again to go on from here", errGaveUp, err)
 		}
 		r.observe(report.Event{Kind: report.Retrying, Err: err})
-		if err := sleep(ctx, pause.NextBackOff()); err != nil {
+		if err := clock.Sleep(ctx, pause.NextBackOff()); err != nil {
 			return err
 		}
 	}
@@ -51,15 +52,6 @@ func (r *run) retry(ctx context.Context, attempt func(progressed func()) error) 
 // persist is retry for a step that either happens or does not.
 func (r *run) persist(ctx context.Context, step func() error) error {
 	return r.retry(ctx, func(func()) error { return step() })
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }
 
 // lostRace makes a conflict a reason to read the state again. Most often it is with our own commit, whose answer was lost.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/decant/decant/fault"
+	"github.com/decant/decant/internal/clock"
 	"github.com/decant/decant/report"
 	"github.com/decant/decant/source"
 	"github.com/decant/decant/target"
@@ -66,7 +67,7 @@ func repeat(ctx context.Context, from source.Source, store target.Store, options
 			return result, err
 		}
 		last = result
-		if sleep(ctx, time.Until(s.started.Add(options.Every))) != nil {
+		if clock.Sleep(ctx, time.Until(s.started.Add(options.Every))) != nil {
 			return last, nil //nolint:nilerr // this is how an endless run ends
 		}
 		options.Restart, options.Rescan, options.NewSource, options.From = false, false, false, time.Time{}

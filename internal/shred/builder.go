@@ -157,7 +157,7 @@ func (b *builder) shed(limits layout.Limits) {
 		if b.values[i].Missing() {
 			return 0
 		}
-		return limits.Cost(b.Columns[i].Column)
+		return limits.Cost(*b.Columns[i].Column)
 	}
 	excess := (len(b.Columns)-len(b.spill))*limits.CellBytes - limits.RowBytes
 	for _, i := range b.spill {

@@ -29,7 +29,7 @@ type Storage struct {
 
 // Column turns values into the cells of one column, and back.
 type Column struct {
-	layout.Column
+	*layout.Column
 	// Kind is the kind of the cells, or of the items of a native array.
 	Kind row.Kind
 
@@ -48,7 +48,7 @@ const computedMark = "$expr."
 
 var interchangeable = [][]mapping.Type{{mapping.Bigint, mapping.Double, mapping.Decimal}, {mapping.Timestamp, mapping.Date}}
 
-func newColumn(table string, def layout.Column, storage Storage, options Options) (*Column, error) {
+func newColumn(table string, def *layout.Column, storage Storage, options Options) (*Column, error) {
 	c := &Column{Column: def, Kind: row.KindOf(def.Stored()), as: def.Type, whole: def.Whole(), origin: def.Origin()}
 	if !c.adapt(storage) {
 		return nil, fault.Usage("%scolumn %s.%s is a %s in the database, which cannot hold a %s; change the column or its type in the mapping",

@@ -113,7 +113,7 @@ func (p *Plan) compile(def *layout.Table, parent *Table, options Options) (t *Ta
 func (p *Plan) compileColumns(t *Table, options Options) error {
 	cost := 0
 	for i, def := range t.Table.Columns {
-		c, err := newColumn(t.Name, def, options.Storage[t.Table][i], options)
+		c, err := newColumn(t.Name, &t.Table.Columns[i], options.Storage[t.Table][i], options)
 		if err != nil {
 			return err
 		}

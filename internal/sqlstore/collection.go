@@ -25,12 +25,17 @@ type record struct {
 	Previous *layout.Layout `json:"previous,omitempty"`
 	// Settled says that the first copy has ended.
 	Settled bool `json:"settled,omitempty"`
+	// Keyed says that there were too few documents for late keys to pay. The end of such a copy need not be stored.
+	Keyed bool `json:"keyed,omitempty"`
 	// Whole describes all the documents while the first copy is made for a second time.
 	Whole *shape.Shape `json:"whole,omitempty"`
 	Stale bool         `json:"stale,omitempty"`
 	// Blocked says, for each column that could not be widened, what stood in the way.
 	Blocked map[string]string `json:"blocked,omitempty"`
 }
+
+// keyed reports whether the tables are to have their primary keys.
+func (r record) keyed() bool { return r.Settled || r.Keyed }
 
 const recordPrefix = "layout/"
 
@@ -77,14 +82,18 @@ func (s *store) records(ctx context.Context, tx Tx, prefix string) (map[string]*
 	})
 }
 
-// save stores a record and returns its version.
-func (s *store) save(ctx context.Context, tx Tx, r record) (int64, error) {
-	value, err := json.Marshal(r)
-	if err != nil || s.dry() {
-		return 0, err
-	}
+// save stores records and returns their version.
+func (s *store) save(ctx context.Context, tx Tx, records ...record) (int64, error) {
 	version := rand.Int64() //nolint:gosec // it only has to differ from the last
-	return version, s.layouts.put(ctx, tx, target.Entry{Key: recordKey(r.Layout.Mapping.Name), Value: value, Version: version})
+	var all []target.Entry
+	for _, r := range records {
+		value, err := json.Marshal(r)
+		if err != nil || s.dry() {
+			return 0, err
+		}
+		all = append(all, target.Entry{Key: recordKey(r.Layout.Mapping.Name), Value: value, Version: version})
+	}
+	return version, s.layouts.put(ctx, tx, all...)
 }
 
 // views returns the collections' views, loading anew those that another process has changed.
@@ -127,6 +136,10 @@ func (c *collection) install(ctx context.Context, tx Tx, r record, version int64
 	if err != nil {
 		return nil, err
 	}
+	return c.installFrom(catalog, r, version)
+}
+
+func (c *collection) installFrom(catalog Catalog, r record, version int64) (*view, error) {
 	before := r.Layout
 	if c.dry() {
 		before = c.original
@@ -171,6 +184,9 @@ func (s *store) inspect(ctx context.Context, tx Tx, layouts ...*layout.Layout) (
 		for _, p := range s.parts(l) {
 			names = append(names, p.Name)
 		}
+	}
+	if names == nil {
+		return nil, nil
 	}
 	return tx.Inspect(ctx, slices.Compact(slices.Sorted(slices.Values(names))))
 }

@@ -46,6 +46,8 @@ func (s *store) commit(ctx context.Context, batch target.Batch, careful bool) (r
 	access := Shared
 	if s.dry() {
 		access = Snapshot
+	} else if batch.Provisional && s.traits.InProcess {
+		access = Provisional
 	}
 	collections := make([]*collection, len(batch.Writes))
 	for i, w := range batch.Writes {

@@ -93,7 +93,11 @@ func (c *collection) strayKeys(ctx context.Context, tx Tx, v *view, visit func(d
 }
 
 func (c *collection) Describe(ctx context.Context, detail target.Detail) (d target.Description, err error) {
-	err = c.withView(ctx, Snapshot, func(tx Tx, v *view) error {
+	access := Snapshot
+	if detail == target.Outline && c.options.Mode == target.Sync { // a sync changes no table while it asks
+		access = Glance
+	}
+	err = c.withView(ctx, access, func(tx Tx, v *view) error {
 		d = target.Description{Tables: v.Layout.Describe(), Stale: v.Stale, Notes: slices.Compact(slices.Sorted(maps.Values(v.Blocked)))}
 		for i, t := range v.tables {
 			d.Stale = d.Stale || !c.dry() && (t.main.outdated || t.extras().outdated)

@@ -54,13 +54,20 @@ func Duplicate(where string) error {
 type Access int
 
 const (
+	// Glance reads, and waits for no writer. Its queries may see different states, and must not be Select.
+	Glance Access = iota
 	// Snapshot reads one state and waits for no writer.
-	Snapshot Access = iota
+	Snapshot
 	// Shared writes rows, beside others that do.
 	Shared
+	// Provisional is Shared whose commit need only be durable once a later one is. It needs Traits.InProcess.
+	Provisional
 	// Exclusive is the only writer, and may change the schema.
 	Exclusive
 )
+
+// Writes reports whether a transaction may change the database.
+func (a Access) Writes() bool { return a > Snapshot }
 
 // Dialect writes the SQL that differs between databases.
 type Dialect interface {
@@ -87,6 +94,10 @@ type Traits struct {
 	ManyWriters bool
 	// ManyChanges says that one ALTER TABLE can add or drop several columns.
 	ManyChanges bool
+	// ChangesCommit says that a change of the schema ends the transaction.
+	ChangesCommit bool
+	// InProcess says that the database cannot crash and come back while this process goes on.
+	InProcess bool
 	// SliceBytes is the most bytes of rows to write at a time.
 	SliceBytes int
 }
@@ -115,6 +126,11 @@ type Tx interface {
 	Commit(ctx context.Context) error
 	// Rollback ends the transaction, unless Commit has.
 	Rollback()
+}
+
+// Pipeline is a Tx that can run several statements in one round trip.
+type Pipeline interface {
+	ExecAll(ctx context.Context, statements []string) error
 }
 
 // Change is the loss of a table or a column, or a column's change of name or type.

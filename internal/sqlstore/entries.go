@@ -67,10 +67,12 @@ func entryRow(key string, version int64, value []byte) row.Row {
 	return row.Of([]byte(key), row.AppendInt(nil, version), value)
 }
 
-// put stores an entry as it is, version included.
-func (e entries) put(ctx context.Context, tx Tx, entry target.Entry) error {
+// put stores entries as they are, versions included.
+func (e entries) put(ctx context.Context, tx Tx, all ...target.Entry) error {
 	var rows row.Buffer
-	rows.Add(entryRow(entry.Key, entry.Version, entry.Value))
+	for _, entry := range all {
+		rows.Add(entryRow(entry.Key, entry.Version, entry.Value))
+	}
 	return tx.Upsert(ctx, e.table, &rows)
 }
 

@@ -85,7 +85,7 @@ func (c *collection) proposeGrowth(ctx context.Context, tx Tx, v *view, seen *sh
 			p.Stale = true
 		}
 	}
-	p.migration = c.planMigration(v.Layout, p.Layout, p.catalog, p.Settled)
+	p.migration = c.planMigration(v.Layout, p.Layout, p.catalog, p.keyed())
 	return p, nil
 }
 
@@ -173,6 +173,9 @@ func (c *collection) settle(ctx context.Context, whole *shape.Shape) error {
 	} else if err != nil {
 		return err
 	}
+	if v := c.current.Load(); v.Keyed && v.Whole == nil {
+		return nil
+	}
 	return c.amend(ctx, func(r *record) { r.Settled, r.Whole = true, nil })
 }
 
@@ -215,7 +218,7 @@ func (c *collection) buildKeys(ctx context.Context) error {
 			return c.transact(ctx, Shared, func(tx Tx) error {
 				catalog, err := tx.Inspect(ctx, []string{t.Name})
 				if existing := catalog[t.Name]; existing != nil && existing.Key == nil && !t.Adopted {
-					err = alteration{part: t.main, rekey: true}.reshape(ctx, tx, c.db)
+					err = alteration{part: t.main, rekey: true}.reshapeFrom(ctx, tx, c.db, existing)
 				}
 				return err
 			})

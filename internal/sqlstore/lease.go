@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/decant/decant/internal/clock"
 	"github.com/decant/decant/target"
 )
 
@@ -31,10 +32,8 @@ func (l *lease) acquire(ctx context.Context, patience time.Duration) (err error)
 			l.checked = time.Now()
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(50 * time.Millisecond):
+		if err := clock.Sleep(ctx, 50*time.Millisecond); err != nil {
+			return err
 		}
 	}
 	return target.ErrBusy

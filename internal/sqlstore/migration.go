@@ -277,7 +277,11 @@ func (a alteration) reshape(ctx context.Context, tx Tx, d Dialect) error {
 	if err != nil {
 		return err
 	}
-	statements, err := a.closing(ctx, tx, d, catalog[a.Name])
+	return a.reshapeFrom(ctx, tx, d, catalog[a.Name])
+}
+
+func (a alteration) reshapeFrom(ctx context.Context, tx Tx, d Dialect, existing *Existing) error {
+	statements, err := a.closing(ctx, tx, d, existing)
 	if err != nil {
 		return err
 	}

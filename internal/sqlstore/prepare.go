@@ -22,8 +22,6 @@ type proposal struct {
 	catalog Catalog
 	// remapped says that the mapping has changed.
 	remapped bool
-	// small says that there are too few documents for late keys to pay.
-	small bool
 }
 
 const (
@@ -38,22 +36,23 @@ func (s *store) Prepare(ctx context.Context, specs []target.Spec) ([]target.Coll
 	var work []preparation
 	err := s.transact(ctx, Snapshot, func(tx Tx) error {
 		stored, err := s.records(ctx, tx, recordPrefix)
-		s.reserveNames(specs)
+		if s.reserveNames(specs); err == nil {
+			tx, err = s.newSurvey(ctx, tx, specs, stored)
+		}
 		for i := 0; i < len(specs) && err == nil; i++ {
-			c := &collection{store: s, name: specs[i].Name}
+			p := preparation{collection: &collection{store: s, name: specs[i].Name}, spec: specs[i]}
 			var needed bool
-			if needed, err = c.check(ctx, tx, specs[i], stored[c.name]); needed {
-				work = append(work, preparation{c, specs[i]})
+			if needed, err = p.check(ctx, tx, stored[p.name]); needed {
+				work = append(work, p)
 			}
-			collections[i] = c
+			collections[i] = p.collection
 		}
 		return err
 	})
 	for len(work) > 0 && err == nil {
-		err = s.transact(ctx, Exclusive, func(tx Tx) (err error) {
-			work, err = prepareSome(ctx, tx, work)
-			return err
-		})
+		n := fitTogether(work)
+		err = s.transact(ctx, Exclusive, func(tx Tx) error { return s.prepareAll(ctx, tx, work[:n]) })
+		work = work[n:]
 	}
 	if err != nil {
 		return nil, err
@@ -61,20 +60,36 @@ func (s *store) Prepare(ctx context.Context, specs []target.Spec) ([]target.Coll
 	return collections, nil
 }
 
+// preparation is a collection whose tables must be made or changed for a spec.
 type preparation struct {
 	*collection
 	spec target.Spec
+	// proposal is what the check came to. It is nil if a migration has to be finished first.
+	proposal *proposal
 }
 
-// prepareSome does the first of the work, and returns the rest.
-func prepareSome(ctx context.Context, tx Tx, work []preparation) ([]preparation, error) {
-	for tables := 0; len(work) > 0 && tables < tablesAtOnce; work = work[1:] {
-		if err := work[0].prepare(ctx, tx, work[0].spec); err != nil {
-			return nil, fmt.Errorf("prepare the tables of %s: %w", work[0].name, err)
+// fitTogether returns how much of the work one transaction does.
+func fitTogether(work []preparation) (n int) {
+	for tables := 0; n < len(work) && tables < tablesAtOnce; n++ {
+		if tables++; work[n].proposal != nil {
+			tables += len(work[n].proposal.Layout.Tables()) - 1
 		}
-		tables += len(work[0].current.Load().tables)
 	}
-	return work, nil
+	return n
+}
+
+func (s *store) prepareAll(ctx context.Context, tx Tx, work []preparation) error {
+	if allFound(work) {
+		if done, err := s.found(ctx, tx, work); done || err != nil {
+			return err
+		}
+	}
+	for _, p := range work {
+		if err := p.prepare(ctx, tx, p.spec); err != nil {
+			return fmt.Errorf("prepare the tables of %s: %w", p.name, err)
+		}
+	}
+	return nil
 }
 
 // reserveNames sets aside the names of tables: first the declared ones, then one for each collection.
@@ -90,7 +105,8 @@ func (s *store) reserveNames(specs []target.Spec) {
 }
 
 // check gives the collection the view that a spec calls for, and reports whether the database must be changed for it.
-func (c *collection) check(ctx context.Context, tx Tx, spec target.Spec, stored *view) (work bool, err error) {
+func (work *preparation) check(ctx context.Context, tx Tx, stored *view) (needed bool, err error) {
+	c, spec := work.collection, work.spec
 	if stored != nil {
 		c.original = stored.Layout
 		if err := stored.Layout.CheckKey(spec); err != nil && spec.Sample != nil {
@@ -118,6 +134,7 @@ func (c *collection) check(ctx context.Context, tx Tx, spec target.Spec, stored 
 		v.version = stored.version
 	}
 	c.current.Store(v)
+	work.proposal = &p
 	return c.writable() && !p.idle(), nil
 }
 
@@ -167,13 +184,13 @@ func (c *collection) propose(ctx context.Context, tx Tx, spec target.Spec, store
 	if stored != nil && sameJSON(spec.Mapping, stored.Layout.Mapping) {
 		p, err = c.proposeGrowth(ctx, tx, stored, spec.Sample)
 		// A table or column that had to be made again has lost its values.
-		p.Stale = p.Stale || !c.planMigration(stored.Layout, stored.Layout, p.catalog, stored.Settled).empty()
+		p.Stale = p.Stale || !c.planMigration(stored.Layout, stored.Layout, p.catalog, stored.keyed()).empty()
 		return p, err
 	}
 	if p.from = stored; stored != nil {
 		p.Settled, p.Stale, p.remapped = stored.Settled, true, true
 	}
-	p.small = spec.Sample.Documents() > 0 && spec.Sample.Documents() < fewDocuments
+	p.Keyed = spec.Sample.Documents() > 0 && spec.Sample.Documents() < fewDocuments && (stored == nil || stored.Keyed)
 	if p, err = c.proposeLayout(ctx, tx, p, func() (*layout.Layout, error) { return c.planner.Plan(spec, p.previous()) }); err != nil {
 		return p, err
 	}
@@ -198,7 +215,7 @@ func (c *collection) proposeLayout(ctx context.Context, tx Tx, p proposal, plan 
 	if slices.ContainsFunc(p.Layout.Tables(), func(t *layout.Table) bool { return t.Adopted }) { // and so has a side table
 		p.catalog, err = c.inspect(ctx, tx, p.previous(), p.Layout)
 	}
-	p.migration = c.planMigration(p.previous(), p.Layout, p.catalog, p.Settled || p.small)
+	p.migration = c.planMigration(p.previous(), p.Layout, p.catalog, p.keyed())
 	return p, err
 }
 
@@ -242,8 +259,10 @@ func (c *collection) enact(ctx context.Context, tx Tx, p proposal) error {
 		if p.Previous = p.previous(); p.Previous == nil {
 			p.Previous = p.Layout
 		}
-		if _, err := c.save(ctx, tx, p.record); err != nil {
-			return err
+		if c.traits.ChangesCommit {
+			if _, err := c.save(ctx, tx, p.record); err != nil {
+				return err
+			}
 		}
 		_, err := c.migrate(ctx, tx, p.record, p.migration, p.remapped)
 		return err
@@ -268,7 +287,7 @@ func (c *collection) finish(ctx context.Context, tx Tx, r record) (*view, error)
 	if err != nil {
 		return nil, err
 	}
-	return c.migrate(ctx, tx, r, c.planMigration(r.Previous, r.Layout, catalog, r.Settled), true)
+	return c.migrate(ctx, tx, r, c.planMigration(r.Previous, r.Layout, catalog, r.keyed()), true)
 }
 
 func (c *collection) migrate(ctx context.Context, tx Tx, r record, m migration, stashed bool) (*view, error) {

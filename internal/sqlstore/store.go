@@ -103,12 +103,12 @@ func (s *store) Isolate(ctx context.Context, do func(context.Context) error) err
 	return err
 }
 
-// read runs do on one state of the database, unless decant has never written to it.
+// read runs a query, unless decant has never written to the database.
 func (s *store) read(ctx context.Context, do func(Tx) error) error {
-	if s.lease != nil && !s.created.Load() && time.Since(s.opened) < freshLook {
+	if s.foundEmpty() {
 		return ctx.Err()
 	}
-	return s.transact(ctx, Snapshot, func(tx Tx) error {
+	return s.transact(ctx, Glance, func(tx Tx) error {
 		if exists, err := s.exists(ctx, tx); !exists {
 			return err
 		}
@@ -116,9 +116,13 @@ func (s *store) read(ctx context.Context, do func(Tx) error) error {
 	})
 }
 
+func (s *store) foundEmpty() bool {
+	return s.lease != nil && !s.created.Load() && time.Since(s.opened) < freshLook
+}
+
 func (s *store) exists(ctx context.Context, tx Tx) (bool, error) {
-	if s.created.Load() {
-		return true, nil
+	if s.created.Load() || s.foundEmpty() {
+		return s.created.Load(), nil
 	}
 	catalog, err := tx.Inspect(ctx, []string{s.layouts.table.Name})
 	if len(catalog) > 0 {
@@ -132,21 +136,21 @@ func (s *store) transact(ctx context.Context, access Access, do func(Tx) error) 
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if access != Snapshot && !s.writable() {
+	if access.Writes() && !s.writable() {
 		return errors.New("the target was opened for reading")
 	}
 	if tx, ok := ctx.Value(isolated{s}).(Tx); ok {
-		if access == Snapshot {
+		if !access.Writes() {
 			return do(tx)
 		}
 		return attempt(ctx, tx, func() error { return do(tx) })
 	}
-	if access != Snapshot {
+	if access.Writes() {
 		if err := s.lease.renew(ctx); err != nil {
 			return err
 		}
 	}
-	if access != Snapshot && !s.created.Load() {
+	if access.Writes() && !s.created.Load() {
 		if err := s.run(ctx, Exclusive, func(tx Tx) error { return s.create(ctx, tx) }); err != nil {
 			return fmt.Errorf("create decant's own tables: %w", err)
 		}
@@ -210,6 +214,9 @@ func (s *store) create(ctx context.Context, tx Tx) error {
 }
 
 func execAll(ctx context.Context, tx Tx, statements []string) error {
+	if pipeline, ok := tx.(Pipeline); ok && len(statements) > 0 {
+		return pipeline.ExecAll(ctx, statements)
+	}
 	for _, statement := range statements {
 		if _, err := tx.Exec(ctx, statement); err != nil {
 			return err

@@ -73,6 +73,7 @@ func split(l *layout.Layout, t *layout.Table, limits layout.Limits) *storedTable
 func newPart(l *layout.Layout, t *layout.Table, name string, has func(layout.Column) bool, key, unique []int, limits layout.Limits) *part {
 	p := &part{Table: Table{Name: name, Child: t != l.Root}, positions: t.Positions(has), foreign: t.Adopted || t.Taken}
 	p.whole, p.Key, p.Unique = len(p.positions) == len(t.Columns), p.place(key), p.place(unique)
+	p.Columns = make([]Column, 0, len(p.positions))
 	for _, position := range p.positions {
 		def := t.Columns[position]
 		c := Column{Name: def.Name, Kind: row.KindOf(def.Stored()), Array: def.NativeArray(), Definition: def.SQLType, NotNull: def.Locates(), def: def}

@@ -88,6 +88,17 @@ func (s *Source) describe(ctx context.Context, c source.Collection) (listing, er
 	return found[0], nil
 }
 
+// recall is describe from the last catalog, where that has the collection. It may have been replaced since.
+func (s *Source) recall(ctx context.Context, c source.Collection) (listing, error) {
+	if listings := s.listed.Load(); listings != nil {
+		at, found := slices.BinarySearchFunc(*listings, c.Name, func(l listing, name string) int { return cmp.Compare(l.name, name) })
+		if found && (*listings)[at].version == c.Version {
+			return (*listings)[at], nil
+		}
+	}
+	return s.describe(ctx, c)
+}
+
 // Catalog implements source.Source. A database that does not exist has no collections.
 func (s *Source) Catalog(ctx context.Context) (source.Catalog, error) {
 	listings, err := s.list(ctx, bson.D{})
@@ -96,6 +107,7 @@ func (s *Source) Catalog(ctx context.Context) (source.Catalog, error) {
 	}
 	listings = slices.DeleteFunc(listings, func(l listing) bool { return internalName.MatchString(l.name) })
 	slices.SortFunc(listings, func(a, b listing) int { return cmp.Compare(a.name, b.name) })
+	s.listed.Store(&listings)
 
 	catalog := source.Catalog{Identity: source.Identity{Kind: "mongodb", Name: s.db.Name(), Marks: s.marks(listings)}}
 	if catalog.Identity.ID, err = s.deploymentID(ctx); err != nil {

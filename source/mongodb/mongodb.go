@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -40,6 +41,8 @@ type Source struct {
 	// streams says that the server let this user open a change stream on the database.
 	streams bool
 	sizes   splitSizes
+	// listed holds the collections of the last catalog, by name.
+	listed *atomic.Pointer[[]listing]
 }
 
 var _ interface {
@@ -81,7 +84,10 @@ func OpenDatabase(ctx context.Context, uri, database string) (*Source, error) {
 	if err != nil {
 		return nil, addressError(err)
 	}
-	s := &Source{db: client.Database(database), preference: settings.ReadPreference, hosts: address.Hosts, sizes: defaultSizes}
+	s := &Source{
+		db: client.Database(database), preference: settings.ReadPreference, hosts: address.Hosts, sizes: defaultSizes,
+		listed: new(atomic.Pointer[[]listing]),
+	}
 	if s.preference == nil {
 		s.preference = readpref.Primary()
 	}

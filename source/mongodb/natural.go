@@ -136,7 +136,7 @@ func (sc *scanner) resume(ctx context.Context, token bson.Raw, command bson.D) (
 
 // naturalPage returns the next page, less the records past the end, and whether it is the last.
 func (sc *scanner) naturalPage(ctx context.Context, c *cursor, at place) (page []document.Document, last bool, err error) {
-	if page, err = c.page(ctx, sc.BatchBytes); err != nil {
+	if page, err = sc.page(ctx, c); err != nil {
 		return nil, false, err
 	}
 	reached, known := recordID(c.token())

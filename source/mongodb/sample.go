@@ -9,8 +9,11 @@ import (
 	"github.com/decant/decant/source"
 )
 
-// sampleBytes ends a sample of large documents early.
-const sampleBytes = 16 << 20
+const (
+	// sampleBytes ends a sample of large documents early.
+	sampleBytes   = 16 << 20
+	peekDocuments = 32
+)
 
 // extent is the size of a collection as the server estimates it. Zero is unknown.
 type extent struct{ documents, bytes int64 }
@@ -30,7 +33,7 @@ func (e extent) randomLimit() int64 {
 }
 
 func (s *Source) measure(ctx context.Context, c source.Collection) (collection listing, size extent, err error) {
-	if collection, err = s.describe(ctx, c); err != nil || !collection.stored {
+	if collection, err = s.recall(ctx, c); err != nil || !collection.stored {
 		return collection, size, err
 	}
 	shards, err := s.all(ctx, aggregateCommand(c.Name, doc("$collStats", doc("storageStats", bson.D{})),
@@ -61,6 +64,12 @@ func (s *Source) Sample(ctx context.Context, selection source.Selection, limit i
 }
 
 func (s *Source) sample(ctx context.Context, selection source.Selection, limit int64, visit func(document.Document)) (extent, error) {
+	if few, all, err := s.peek(ctx, selection, limit); all || err != nil {
+		for _, d := range few {
+			visit(d)
+		}
+		return extent{documents: int64(len(few))}, err
+	}
 	collection, size, err := s.measure(ctx, selection.Collection)
 	if err != nil || limit < 1 {
 		return size, err
@@ -80,6 +89,22 @@ func (s *Source) sample(ctx context.Context, selection source.Selection, limit i
 	}
 	first := findCommand(collection.name, both(selection.Query), bson.E{Key: "limit", Value: limit})
 	return size, s.each(ctx, first, take)
+}
+
+// peek reads the start of a stored collection, and reports whether that is all of it and within the limit.
+// One command then does for the sample of a small collection.
+func (s *Source) peek(ctx context.Context, selection source.Selection, limit int64) (few []document.Document, all bool, err error) {
+	collection, err := s.recall(ctx, selection.Collection)
+	if err != nil || !collection.stored || selection.Query != nil || limit < 1 {
+		return nil, false, err
+	}
+	c, err := s.open(ctx, findCommand(collection.name, bson.D{}, bson.E{Key: "batchSize", Value: min(limit, peekDocuments)}))
+	if err != nil {
+		return nil, false, err
+	}
+	defer c.close(ctx)
+	few, _, err = c.reply(ctx, nil, 0)
+	return few, c.done(), err
 }
 
 // Latest visits up to limit documents from the end of a collection's natural order, or from the start of a view.

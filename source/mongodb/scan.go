@@ -18,6 +18,13 @@ type scanner struct {
 	visit   func(source.Batch) error
 	// visitErr tells the receiver's error from the server's.
 	visitErr error
+	// paged counts the pages that were read.
+	paged int
+}
+
+func (sc *scanner) page(ctx context.Context, c *cursor) ([]document.Document, error) {
+	sc.paged++
+	return c.page(ctx, sc.Limit(sc.paged-1))
 }
 
 // Scan implements source.Source. It returns source.ErrCursorLost if the collection is no longer the one that the
@@ -31,7 +38,7 @@ func (s *Source) Scan(ctx context.Context, scan source.Scan, visit func(source.B
 }
 
 func (sc *scanner) read(ctx context.Context) error {
-	collection, err := sc.describe(ctx, sc.Collection)
+	collection, err := sc.recall(ctx, sc.Collection)
 	if err != nil {
 		return err
 	}
@@ -69,7 +76,7 @@ func (sc *scanner) pages(ctx context.Context, command bson.D, visit func(page []
 	}
 	defer c.close(ctx)
 	for !c.done() {
-		page, err := c.page(ctx, sc.BatchBytes)
+		page, err := sc.page(ctx, c)
 		if err != nil {
 			return err
 		}

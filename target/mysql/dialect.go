@@ -30,7 +30,8 @@ func (d dialect) Traits() sqlstore.Traits {
 		// An index takes 3,072 bytes, and counts four for each character. A row takes half a page, and
 		// InnoDB refuses a table unless it has room for 41 bytes of every text column.
 		Limits: layout.Limits{Columns: 800, KeyColumns: 16, KeyBytes: 255, MemberBytes: 120, RowBytes: 7500, CellBytes: 41, FixedRows: true},
-		Schema: d.schema, TableOptions: tableOptions, ChildOptions: tableOptions, ManyWriters: true, ManyChanges: true, SliceBytes: 512 << 10,
+		Schema: d.schema, TableOptions: tableOptions, ChildOptions: tableOptions, SliceBytes: 512 << 10,
+		ManyWriters: true, ManyChanges: true, ChangesCommit: true,
 	}
 	if !d.schemaExists {
 		traits.Setup = []string{"CREATE DATABASE IF NOT EXISTS " + sqlstore.Quote(d.schema)}

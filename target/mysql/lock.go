@@ -76,7 +76,7 @@ func (db *database) Begin(ctx context.Context, access sqlstore.Access) (sqlstore
 }
 
 func (tx *transaction) begin(ctx context.Context, access sqlstore.Access) error {
-	if access == sqlstore.Snapshot {
+	if !access.Writes() {
 		return tx.script(ctx, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ", "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
 	}
 	// This level takes no gap locks, on which parallel writers would deadlock.

@@ -3,11 +3,13 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"math"
+	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
+	"github.com/decant/decant/internal/row"
 	"github.com/decant/decant/internal/shred"
 	"github.com/decant/decant/internal/sqlstore"
 	"github.com/decant/decant/mapping"
@@ -23,7 +25,7 @@ const (
 		SELECT json_agg(json_build_object('Primary', i.indisprimary, 'Name', (SELECT relname FROM pg_class WHERE oid = i.indexrelid), 'Columns', ARRAY(
 			SELECT (SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum = k) FROM unnest(i.indkey[0:i.indnkeyatts - 1]) k
 		))) FROM pg_index i WHERE i.indrelid = c.oid AND i.indisunique AND i.indisvalid AND i.indimmediate AND i.indpred IS NULL AND i.indexprs IS NULL), '[]')
-	FROM pg_class c WHERE c.relname = ANY($2::text[]::name[]) AND c.relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $1)`
+	FROM pg_class c WHERE c.relname = ANY($1::text[]::name[]) AND c.relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $2::text)`
 
 	// A change of type keeps indexes and constraints, but not what holds a query. Losing a column loses its indexes too.
 	obstaclesQuery = `SELECT DISTINCT coalesce(
@@ -50,13 +52,16 @@ type catalogIndex struct {
 var otherKinds = map[string]string{"v": "view", "m": "materialized view", "i": "index", "I": "index", "S": "sequence", "f": "foreign table", "c": "type"}
 
 func (tx *transaction) Inspect(ctx context.Context, names []string) (sqlstore.Catalog, error) {
-	var name, kind string
-	var columns []catalogColumn
-	var indexes []catalogIndex
-	catalog := sqlstore.Catalog{}
-	rows, _ := tx.conn.Query(ctx, inspectQuery, tx.schema, names) // rows carries the error
-	_, err := pgx.ForEachRow(rows, []any{&name, &kind, &columns, &indexes}, func() error {
-		e := &sqlstore.Existing{Other: otherKinds[kind]}
+	var wanted row.Buffer
+	for _, name := range names {
+		wanted.Add(row.Of([]byte(name)))
+	}
+	catalog, texts := sqlstore.Catalog{}, make([]sqlstore.Column, 4)
+	return catalog, tx.send(ctx, inspectQuery, append(transpose(texts[:1], &wanted), []byte(tx.schema)), nil, visitRows(texts, func(r row.Row) error {
+		var columns []catalogColumn
+		var indexes []catalogIndex
+		e := &sqlstore.Existing{Other: otherKinds[string(r.Cell(1))]}
+		err := errors.Join(json.Unmarshal(r.Cell(2), &columns), json.Unmarshal(r.Cell(3), &indexes))
 		for _, c := range columns {
 			e.Columns = append(e.Columns, c.describe())
 		}
@@ -65,19 +70,17 @@ func (tx *transaction) Inspect(ctx context.Context, names []string) (sqlstore.Ca
 				e.Key, e.Indexes = index.Columns, []string{index.Name}
 			}
 		}
-		catalog[name], columns, indexes = e, nil, nil
-		return nil
-	})
-	return catalog, classify(err)
+		catalog[string(r.Cell(0))] = e
+		return err
+	}))
 }
 
 func (tx *transaction) Obstacles(ctx context.Context, change sqlstore.Change) ([]string, error) {
 	if change.Renaming {
 		return nil, nil
 	}
-	rows, _ := tx.conn.Query(ctx, obstaclesQuery, tx.Traits().Table(change.Table), change.Column) // rows carries the error
-	names, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	return names, classify(err)
+	names, err := sqlstore.Texts(ctx, tx, 1, obstaclesQuery, tx.Traits().Table(change.Table), change.Column)
+	return slices.Concat(names...), err
 }
 
 func (c catalogColumn) describe() sqlstore.ExistingColumn {

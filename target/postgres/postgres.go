@@ -129,26 +129,28 @@ func (db *database) Close() error {
 }
 
 // byKey keeps the planner, which has no statistics after a first copy, to the indexes.
-const byKey = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
+const byKey = "SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
 
 func (db *database) Begin(ctx context.Context, access sqlstore.Access) (sqlstore.Tx, error) {
-	begin := "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-	switch access {
-	case sqlstore.Shared:
-		// A writer that stalls must not keep the others waiting for ever.
-		begin = fmt.Sprintf("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '45s'; %s; SELECT pg_advisory_xact_lock_shared(%d)", byKey, db.lockID("gate"))
-	case sqlstore.Exclusive:
-		begin = fmt.Sprintf("BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(%d)", db.lockID("gate"))
-	case sqlstore.Snapshot:
-	}
 	conn, err := db.pool.Acquire(ctx)
 	if err != nil {
 		return nil, classify(err)
 	}
-	tx := &transaction{dialect: db.dialect, conn: conn, byKey: access == sqlstore.Shared}
-	if err := tx.script(ctx, begin); err != nil {
-		tx.Rollback()
-		return nil, err
+	const begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
+	tx := &transaction{dialect: db.dialect, conn: conn}
+	switch access {
+	case sqlstore.Glance:
+	case sqlstore.Snapshot:
+		tx.queued = []string{"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"}
+	case sqlstore.Shared, sqlstore.Provisional:
+		// A writer that stalls must not keep the others waiting for ever.
+		tx.byKey, tx.queued = true, []string{begin, fmt.Sprintf(
+			"%s, set_config('idle_in_transaction_session_timeout', '45s', true), pg_advisory_xact_lock_shared(%d)", byKey, db.lockID("gate"))}
+	case sqlstore.Exclusive:
+		if err := tx.ExecAll(ctx, []string{begin, fmt.Sprintf("SELECT pg_advisory_xact_lock(%d)", db.lockID("gate"))}); err != nil {
+			tx.Rollback()
+			return nil, err
+		}
 	}
 	return tx, nil
 }

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,8 @@ type transaction struct {
 	conn *pgxpool.Conn
 	// byKey says that the settings of that name are in force.
 	byKey bool
+	// queued are the statements that will travel with the next one, such as BEGIN.
+	queued []string
 }
 
 // binaryForm asks for every parameter, or every result, in binary form.
@@ -31,9 +34,42 @@ func (tx *transaction) script(ctx context.Context, statements string) error {
 	return classify(tx.pg().Exec(ctx, statements).Close())
 }
 
+// send runs the queued statements and one more, in one round trip. Read must take that one's result.
+func (tx *transaction) send(ctx context.Context, statement string, values [][]byte, types []uint32, read func(*pgconn.ResultReader) error) error {
+	if tx.queued == nil { // this spares large parameters a copy
+		return read(tx.pg().ExecParams(ctx, statement, values, types, binaryForm, binaryForm))
+	}
+	var batch pgconn.Batch
+	for _, queued := range tx.queued {
+		batch.ExecParams(queued, nil, nil, nil, nil)
+	}
+	batch.ExecParams(statement, values, types, binaryForm, binaryForm)
+	var failure error
+	all, skip := tx.pg().ExecBatch(ctx, &batch), len(tx.queued)
+	for tx.queued = nil; all.NextResult(); skip-- {
+		if skip == 0 {
+			failure = read(all.ResultReader())
+		} else {
+			_, _ = all.ResultReader().Close() // all repeats the error
+		}
+	}
+	return cmp.Or(failure, classify(all.Close()))
+}
+
+// ExecAll implements sqlstore.Pipeline.
+func (tx *transaction) ExecAll(ctx context.Context, statements []string) error {
+	last := len(statements) - 1
+	tx.queued = append(tx.queued, statements[:last]...)
+	_, err := tx.Exec(ctx, statements[last])
+	return err
+}
+
 func (tx *transaction) Commit(ctx context.Context) error {
 	if tx.pg().TxStatus() == 'E' {
 		return errors.New("the transaction has failed")
+	}
+	if tx.pg().TxStatus() == 'I' { // nothing has begun
+		return nil
 	}
 	return tx.script(ctx, "COMMIT")
 }
@@ -61,40 +97,45 @@ func parameters(arguments []any) (values [][]byte, types []uint32) {
 	return values, types
 }
 
-func (tx *transaction) Exec(ctx context.Context, statement string, arguments ...any) (int64, error) {
+func (tx *transaction) Exec(ctx context.Context, statement string, arguments ...any) (matched int64, err error) {
 	values, types := parameters(arguments)
-	tag, err := tx.pg().ExecParams(ctx, statement, values, types, binaryForm, nil).Close()
-	return tag.RowsAffected(), classify(err)
+	err = tx.send(ctx, statement, values, types, func(reader *pgconn.ResultReader) error {
+		tag, err := reader.Close()
+		matched = tag.RowsAffected()
+		return classify(err)
+	})
+	return matched, err
 }
 
 func (tx *transaction) Query(ctx context.Context, query string, columns []sqlstore.Column, visit func(row.Row) error, arguments ...any) error {
 	values, types := parameters(arguments)
-	return results(tx.pg().ExecParams(ctx, query, values, types, binaryForm, binaryForm), columns, visit)
+	return tx.send(ctx, query, values, types, visitRows(columns, visit))
 }
 
-func results(reader *pgconn.ResultReader, columns []sqlstore.Column, visit func(row.Row) error) error {
-	var r []byte
-	var failure error
-	for failure == nil && reader.NextRow() {
-		r = r[:0]
-		for i, cell := range reader.Values() {
-			if cell != nil && columns[i].Array {
-				cell = arrayItems(cell)
+// visitRows returns a reader of results of the given columns.
+func visitRows(columns []sqlstore.Column, visit func(row.Row) error) func(*pgconn.ResultReader) error {
+	return func(reader *pgconn.ResultReader) (failure error) {
+		var r []byte
+		for failure == nil && reader.NextRow() {
+			r = r[:0]
+			for i, cell := range reader.Values() {
+				if cell != nil && columns[i].Array {
+					cell = arrayItems(cell)
+				}
+				r = row.AppendCell(r, cell)
 			}
-			r = row.AppendCell(r, cell)
+			failure = visit(r)
 		}
-		failure = visit(r)
+		_, err := reader.Close()
+		return cmp.Or(failure, classify(err))
 	}
-	if _, err := reader.Close(); failure == nil {
-		return classify(err)
-	}
-	return failure
 }
 
 func (tx *transaction) table(t *sqlstore.Table) string { return tx.Traits().Table(t.Name) }
 
 func (tx *transaction) Insert(ctx context.Context, t *sqlstore.Table, rows *row.Buffer) error {
-	if !slices.ContainsFunc(t.Columns, func(c sqlstore.Column) bool { return !copyable(c) }) {
+	// COPY cannot travel with other statements. Only decant's own few rows ever come first in a transaction.
+	if tx.queued == nil && !slices.ContainsFunc(t.Columns, func(c sqlstore.Column) bool { return !copyable(c) }) {
 		_, err := tx.pg().CopyFrom(ctx, newCopyStream(t.Columns, rows), "COPY "+tx.table(t)+" ("+sqlstore.Names(t.Columns)+") FROM STDIN (FORMAT binary)")
 		return classify(err)
 	}
@@ -107,8 +148,7 @@ func (tx *transaction) Upsert(ctx context.Context, t *sqlstore.Table, rows *row.
 
 func (tx *transaction) insertArrays(ctx context.Context, t *sqlstore.Table, rows *row.Buffer, onConflict string) error {
 	statement := "INSERT INTO " + tx.table(t) + " (" + sqlstore.Names(t.Columns) + ") " + unnest(t.Columns) + onConflict
-	_, err := tx.pg().ExecParams(ctx, statement, transpose(t.Columns, rows), nil, binaryForm, nil).Close()
-	return classify(err)
+	return tx.send(ctx, statement, transpose(t.Columns, rows), nil, visitRows(nil, nil))
 }
 
 // unnest returns a query for the rows that transpose has turned into parameters. The calls run in step.
@@ -123,16 +163,13 @@ func unnest(columns []sqlstore.Column) string {
 // keyed runs a statement on the rows that have one of the keys.
 func (tx *transaction) keyed(ctx context.Context, head string, by []sqlstore.Column, keys *row.Buffer, columns []sqlstore.Column, visit func(row.Row) error) error {
 	if !tx.byKey {
-		if err := tx.script(ctx, byKey); err != nil {
-			return err
-		}
-		tx.byKey = true
+		tx.byKey, tx.queued = true, append(tx.queued, byKey)
 	}
 	condition := "(" + sqlstore.Names(by) + ") IN (" + unnest(by) + ")"
 	if len(by) == 1 {
 		condition = fmt.Sprintf("%s = ANY($1::%s[]::%s[])", sqlstore.Names(by), parameterType(by[0]).name, native(by[0]))
 	}
-	return results(tx.pg().ExecParams(ctx, head+" WHERE "+condition, transpose(by, keys), nil, binaryForm, binaryForm), columns, visit)
+	return tx.send(ctx, head+" WHERE "+condition, transpose(by, keys), nil, visitRows(columns, visit))
 }
 
 func (tx *transaction) Select(ctx context.Context, t *sqlstore.Table, by []int, keys *row.Buffer, visit func(row.Row) error) error {

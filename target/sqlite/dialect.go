@@ -20,7 +20,7 @@ func (dialect) Traits() sqlstore.Traits {
 	return sqlstore.Traits{
 		// These are PostgreSQL's, which are lower, so that both get the same tables.
 		Limits:       layout.Limits{Columns: 800, KeyColumns: 32, KeyBytes: 1024, MemberBytes: 255, Infinity: true},
-		ChildOptions: " WITHOUT ROWID", SliceBytes: 256 << 10,
+		ChildOptions: " WITHOUT ROWID", InProcess: true, SliceBytes: 256 << 10,
 	}
 }
 

@@ -77,8 +77,10 @@ func (db *database) Close() error {
 }
 
 func (db *database) Begin(ctx context.Context, access sqlstore.Access) (sqlstore.Tx, error) {
-	take, begin := db.takeWriter, "BEGIN IMMEDIATE"
-	if access == sqlstore.Snapshot {
+	take, begin := db.takeWriter, "PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
+	if access == sqlstore.Provisional { // the log is flushed as a whole
+		begin = "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE"
+	} else if !access.Writes() {
 		take, begin = db.takeReader, "BEGIN; SELECT count(*) FROM sqlite_schema WHERE 0"
 	}
 	tx, err := take(ctx)
@@ -102,7 +104,7 @@ func (db *database) takeWriter(ctx context.Context) (tx *transaction, err error)
 	if db.writer == nil {
 		// With a write-ahead log, readers and decant never wait for each other. Secure deletion keeps
 		// deleted and newly masked values from lingering in the file.
-		db.writer, err = connect(ctx, db.path, sqlite3.OPEN_CREATE, `PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+		db.writer, err = connect(ctx, db.path, sqlite3.OPEN_CREATE, `PRAGMA page_size = 16384; PRAGMA journal_mode = WAL;
 			PRAGMA foreign_keys = OFF; PRAGMA cache_size = -8000; PRAGMA secure_delete = ON`)
 	}
 	if err != nil {
