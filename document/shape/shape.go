@@ -55,6 +55,18 @@ func (s *Shape) Present() (n int64) {
 	return n
 }
 
+// Values is the number of values seen that were not null, at any depth.
+func (s *Shape) Values() int64 {
+	if s == nil {
+		return 0
+	}
+	n := s.Present() + s.Items.Values() + s.Members.Values()
+	for _, field := range s.fields.All() {
+		n += field.Values()
+	}
+	return n
+}
+
 // Names lists in byte order the fields that are counted by name.
 func (s *Shape) Names() (names []string) {
 	for name := range s.fields.All() {

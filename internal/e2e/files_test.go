@@ -148,14 +148,14 @@ func TestDocumentsWithNoID(t *testing.T) {
 	})
 }
 
-// TestCorpusDecodeErrors wants an error for a broken structure. A string that is not UTF-8 makes only its document a reject.
+// TestCorpusDecodeErrors wants an error for a broken structure. A string that is not UTF-8 is stored, as from a server.
 func TestCorpusDecodeErrors(t *testing.T) {
 	t.Parallel()
 	for name, file := range readCorpus(t) {
 		for _, c := range file.DecodeErrors {
 			code, says := failed, "c.bson"
 			if strings.Contains(c.Description, "UTF-8") {
-				code, says = incomplete, "UTF-8"
+				code, says = complete, "1 row written"
 			}
 			t.Run(name+"/"+c.Description, func(t *testing.T) {
 				newSQLite(t).run(code, save(t, "c.bson", unhex(t, c.BSON))).says(t, says)

@@ -69,8 +69,8 @@ func (r *run) checkExposure(units []*unit) error {
 					"or --allow-drop to store the documents as they are", u.name)
 			}
 			if lifted := uncovered(c.value.Mapping.Masks, u.mapping.Masks); len(lifted) > 0 {
-				return fault.Usage("%sthe mapping lifts or weakens the mask on %s in %s; restore it, or confirm with --allow-drop",
-					u.mapping.Table.Place.Prefix(), lifted[0].Path, u.name)
+				return u.mapping.Table.Place.Errorf("the mapping lifts or weakens the mask on %s in %s; restore it, or confirm with --allow-drop",
+					lifted[0].Path, u.name)
 			}
 		}
 	}

@@ -219,3 +219,12 @@ func TestAnInferredMappingGivesTheSameTables(t *testing.T) {
 	p.sync(options{Mapping: &inferred.Mapping})
 	p.expect(`SELECT user_name, n FROM c JOIN c__tags ON _doc_id = _id`, "x|1")
 }
+
+func TestAWhereOnAFieldThatNoDocumentHasIsNoted(t *testing.T) {
+	for field, notes := range map[string]int{"v": 0, "vv": 1} {
+		p := postgresPair(t, testserver.SharedMongo(t))
+		p.insert("c", numbered(3)...)
+		result := p.sync(options{Mapping: p.mapping(`{c: {where: '` + field + ` != 0'}}`)})
+		require.Equal(t, notes, strings.Count(fmt.Sprint(result.Notes), "reads "+field+", which none of 3"), result.Notes)
+	}
+}

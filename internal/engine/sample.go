@@ -10,6 +10,7 @@ import (
 	"github.com/decant/decant/document"
 	"github.com/decant/decant/document/shape"
 	"github.com/decant/decant/internal/mask"
+	"github.com/decant/decant/mapping"
 	"github.com/decant/decant/source"
 )
 
@@ -64,9 +65,14 @@ func (r *run) look(ctx context.Context, u *unit, limit int, visit func(document.
 // takeSample fills u.sample from about limit documents, and reports whether those were all.
 func (r *run) takeSample(ctx context.Context, u *unit, limit int) (whole bool, err error) {
 	u.sample = new(shape.Shape)
-	f := refiner{unit: u}
+	f, looked := refiner{unit: u}, 0
+	var unseen []mapping.Ref
+	if u.where != nil {
+		unseen = u.where.Reads()
+	}
 	whole, err = r.look(ctx, u, limit, func(raw document.Document) error {
 		f.reset()
+		looked, unseen = looked+1, slices.DeleteFunc(unseen, func(ref mapping.Ref) bool { return raw.Value().Lookup(ref.Path).Type != document.Absent })
 		out, err := f.refine(raw)
 		if err == nil && !out.filtered && out.cause == "" {
 			u.sample.Observe(out.document, u.key)
@@ -75,6 +81,9 @@ func (r *run) takeSample(ctx context.Context, u *unit, limit int) (whole bool, e
 	})
 	if err != nil {
 		return false, fmt.Errorf("sample %s: %w", u.name, err)
+	}
+	if looked > 0 && len(unseen) > 0 { // it may be meant, as in deletedAt == nil
+		r.note("the where of %s reads %s, which none of %d sampled documents has; check its spelling", u.name, unseen[0], looked)
 	}
 	return whole, nil
 }

@@ -7,8 +7,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
-
-	"github.com/decant/decant/source"
 )
 
 func TestACensusTooLargeForMemoryFindsItsRepeats(t *testing.T) {
@@ -33,19 +31,18 @@ func TestACensusTooLargeForMemoryFindsItsRepeats(t *testing.T) {
 	require.Equal(t, slices.Sorted(slices.Values(want)), got)
 }
 
-func TestStepsCoverTheBacklogAndCutNoTransaction(t *testing.T) {
+func TestAHashSetAgreesWithAMap(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		b := backlog{next: 100}
-		for _, at := range slices.Sorted(slices.Values(rapid.SliceOf(rapid.Uint64Range(1, 9)).Draw(t, "positions"))) {
-			b.changes = append(b.changes, source.Change{Position: source.Position(at)})
-		}
-		for from := source.Position(0); len(b.changes) > 0; {
-			b.limit = rapid.IntRange(1, 5).Draw(t, "limit")
-			changes, next := b.front()
-			require.NotEmpty(t, changes)
-			require.GreaterOrEqual(t, changes[0].Position, from)
-			require.Less(t, changes[len(changes)-1].Position, next)
-			b.changes, from = b.changes[len(changes):], next
+		var got hashSet
+		for range 2 {
+			// Multiples of 64 collide, and include zero.
+			all, want := rapid.SliceOf(rapid.Uint64Range(0, 30)).Draw(t, "hashes"), map[uint64]bool{}
+			got.reset(len(all))
+			for _, hash := range all {
+				require.Equal(t, want[hash], got.has(hash*64))
+				require.Equal(t, !want[hash], got.add(hash*64))
+				want[hash] = true
+			}
 		}
 	})
 }

@@ -215,10 +215,10 @@ func (p Planner) claimNames(l *Layout) error {
 	seen := map[string]bool{}
 	for _, t := range l.Tables() {
 		if owner := p.Names.Claim(t.Name, l.Mapping.Name); owner != l.Mapping.Name {
-			return fault.Usage("%stable %s already holds the collection %q; give %q another table", t.Place.Prefix(), t.Name, owner, l.Mapping.Name)
+			return t.Place.Errorf("table %s already holds the collection %q; give %q another table", t.Name, owner, l.Mapping.Name)
 		}
 		if seen[strings.ToLower(t.Name)] {
-			return fault.Usage("%stwo tables are called %s; rename one", t.Place.Prefix(), t.Name)
+			return t.Place.Errorf("two tables are called %s; rename one", t.Name)
 		}
 		seen[strings.ToLower(t.Name)] = true
 	}

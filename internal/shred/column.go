@@ -10,7 +10,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/decant/decant/document"
-	"github.com/decant/decant/fault"
 	"github.com/decant/decant/internal/expression"
 	"github.com/decant/decant/internal/layout"
 	"github.com/decant/decant/internal/row"
@@ -51,8 +50,8 @@ var interchangeable = [][]mapping.Type{{mapping.Bigint, mapping.Double, mapping.
 func newColumn(table string, def *layout.Column, storage Storage, options Options) (*Column, error) {
 	c := &Column{Column: def, Kind: row.KindOf(def.Stored()), as: def.Type, whole: def.Whole(), origin: def.Origin()}
 	if !c.adapt(storage) {
-		return nil, fault.Usage("%scolumn %s.%s is a %s in the database, which cannot hold a %s; change the column or its type in the mapping",
-			def.Place.Prefix(), table, def.Name, storage.SQLType, def.Type)
+		return nil, def.Place.Errorf("column %s.%s is a %s in the database, which cannot hold a %s; change the column or its type in the mapping",
+			table, def.Name, storage.SQLType, def.Type)
 	}
 	if c.fit, c.asKind = fitters[c.as], row.KindOf(c.as); c.Loose && c.as == mapping.JSON {
 		c.fit = fitLooseJSON
@@ -70,7 +69,7 @@ func newColumn(table string, def *layout.Column, storage Storage, options Option
 	}
 	program, err := expression.Compile(def.Expr, options.Functions)
 	if err != nil {
-		return nil, fault.Usage("%scolumn %s.%s: %w", def.Place.Prefix(), table, def.Name, err)
+		return nil, def.Place.Errorf("column %s.%s: %w", table, def.Name, err)
 	}
 	c.program, c.origin = program, computedMark+def.Name
 	return c, nil

@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	"github.com/decant/decant/document"
-	"github.com/decant/decant/fault"
 	"github.com/decant/decant/internal/expression"
 	"github.com/decant/decant/internal/layout"
 	"github.com/decant/decant/mapping"
@@ -149,7 +148,7 @@ func (p *Plan) attach(t *Table, options Options) (err error) {
 		return nil
 	}
 	if t.where, err = expression.Compile(t.Where, options.Functions); err != nil {
-		return fault.Usage("%swhere of table %s: %w", t.Place.Prefix(), t.Name, err)
+		return t.Place.Errorf("where of table %s: %w", t.Name, err)
 	}
 	return nil
 }

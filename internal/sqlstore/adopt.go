@@ -45,8 +45,8 @@ func (s *store) avoidForeign(l, previous *layout.Layout, catalog Catalog, adopta
 func (s *store) adoptAdded(t, was *layout.Table, existing *Existing) error {
 	for _, i := range foreignColumns(t, was, existing) {
 		if t.Columns[i].Adopted = !t.Taken; !s.options.Adopt {
-			return fault.Usage("%scolumn %s.%s exists, and decant did not create it; pass --adopt to fill it, or choose another name",
-				t.Columns[i].Place.Prefix(), t.Name, t.Columns[i].Name)
+			return t.Columns[i].Place.Errorf("column %s.%s exists, and decant did not create it; pass --adopt to fill it, or choose another name",
+				t.Name, t.Columns[i].Name)
 		}
 	}
 	for _, c := range was.Columns {
@@ -73,9 +73,9 @@ func (s *store) adopt(l, previous *layout.Layout, catalog Catalog) error {
 		case existing == nil:
 			continue
 		case existing.Other != "":
-			return fault.Usage("%sthe target has a %s called %s; give the table another name in the mapping", t.Place.Prefix(), existing.Other, t.Name)
+			return t.Place.Errorf("the target has a %s called %s; give the table another name in the mapping", existing.Other, t.Name)
 		case was == nil && !s.options.Adopt:
-			return fault.Usage("%stable %s exists, and decant did not create it; pass --adopt to fill it, or choose another table or schema", t.Place.Prefix(), t.Name)
+			return t.Place.Errorf("table %s exists, and decant did not create it; pass --adopt to fill it, or choose another table or schema", t.Name)
 		}
 		if t.Taken = was == nil && s.options.Own; t.Taken {
 			continue
@@ -116,5 +116,5 @@ func (s *store) adoptKey(l *layout.Layout, t *layout.Table, existing *Existing) 
 	if existing.Key != nil {
 		advice = "map the columns of its primary key (" + strings.Join(existing.Key, ", ") + "), and mark no others as key"
 	}
-	return fault.Usage("%srows of table %s cannot be matched to documents; %s", t.Place.Prefix(), t.Name, advice)
+	return t.Place.Errorf("rows of table %s cannot be matched to documents; %s", t.Name, advice)
 }

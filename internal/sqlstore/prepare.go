@@ -25,8 +25,8 @@ type proposal struct {
 }
 
 const (
-	// fewDocuments is a sample so small that it is likely to be the whole collection.
-	fewDocuments = 200
+	// fewDocuments is a sample so small that it is likely to be the whole collection. With fewValues, it has few rows too.
+	fewDocuments, fewValues = 200, 50_000
 	// tablesAtOnce bounds the tables that one transaction prepares, since PostgreSQL holds a lock on each.
 	tablesAtOnce = 100
 )
@@ -187,10 +187,10 @@ func (c *collection) propose(ctx context.Context, tx Tx, spec target.Spec, store
 		p.Stale = p.Stale || !c.planMigration(stored.Layout, stored.Layout, p.catalog, stored.keyed()).empty()
 		return p, err
 	}
+	p.Keyed = spec.Sample.Documents() > 0 && spec.Sample.Documents() < fewDocuments && spec.Sample.Values() < fewValues
 	if p.from = stored; stored != nil {
-		p.Settled, p.Stale, p.remapped = stored.Settled, true, true
+		p.Settled, p.Keyed, p.Stale, p.remapped = stored.Settled, stored.Keyed, true, true
 	}
-	p.Keyed = spec.Sample.Documents() > 0 && spec.Sample.Documents() < fewDocuments && (stored == nil || stored.Keyed)
 	if p, err = c.proposeLayout(ctx, tx, p, func() (*layout.Layout, error) { return c.planner.Plan(spec, p.previous()) }); err != nil {
 		return p, err
 	}

@@ -1,6 +1,7 @@
 package sqlstore_test
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"regexp"
@@ -128,4 +129,20 @@ func TestDocumentedMySQLPrivilegesAreEnough(t *testing.T) {
 		_, err := m.try(people...)
 		require.ErrorContains(m, err, "view names")
 	}, testserver.MySQL, testserver.MariaDB)
+}
+
+// A small first copy stores no end, so its keys must not depend on one.
+func TestTablesAddedToASmallCollectionGetTheirKeys(t *testing.T) {
+	on(t, func(m *mirror) {
+		m.sync(`{"_id":0,"n":0}`)
+		m.sync(`{"_id":0,"n":0,"grown":[1]}`)
+		var documents []string
+		for i := range 300 {
+			documents = append(documents, fmt.Sprintf(`{"_id":%d,"n":0,"grown":[1],"mapped":[2]}`, i))
+		}
+		m.maps(`{new_fields: add, columns: {n: bigint}}`)
+		m.sync(documents...)
+		m.want("SELECT table_name FROM information_schema.table_constraints WHERE constraint_type = 'PRIMARY KEY' AND table_name LIKE 'c%'",
+			"c", "c__grown", "c__mapped")
+	}, testserver.PostgreSQL)
 }
