@@ -82,7 +82,7 @@ func (v *validator) text(data []byte) error {
 	if data[len(data)-1] != 0 {
 		return errors.New("a string does not end where its length says")
 	}
-	if !v.invalidText && !utf8.Valid(data[4 : len(data)-1]) {
+	if !v.invalidText && !utf8.Valid(data[4:len(data)-1]) {
 		v.invalidText = true
 	}
 	return nil

@@ -164,7 +164,8 @@ func (a *attempt) read(ctx context.Context, from checkpoint, deliveries chan<- *
 	err := sc.source.Scan(ctx, source.Scan{
 		Selection: sc.unit.selection(), Chunk: from.Chunk, Cursor: from.Cursor, After: sc.listedAt, BatchBytes: sc.BatchBytes,
 	}, func(batch source.Batch) error { return cmp.Or(deliver(batch, undecided), ctx.Err()) })
-	if err != nil || latest != nil && latest.end.CompareAndSwap(undecided, endsChunk) {
+	// A worker's checkpoint carries the result of the commit before it, so its end needs one more.
+	if err != nil || latest != nil && !sc.remote && latest.end.CompareAndSwap(undecided, endsChunk) {
 		return err
 	}
 	return deliver(source.Batch{}, endsChunk)

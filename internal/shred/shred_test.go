@@ -58,7 +58,7 @@ func TestDeclaredTypesTakeWhatIsExact(t *testing.T) {
 		mapping.ObjectID:  {`"0123456789abcdef01234567"`: "0123456789abcdef01234567", `"0123"`: misfit},
 		mapping.JSON:      {`null`: "null", `[]`: "[]", `"1"`: `"1"`},
 	} {
-		c, err := newColumn("c", layout.Column{Column: mapping.Column{Type: to}}, Storage{}, Options{Limits: limits})
+		c, err := newColumn("c", &layout.Column{Column: mapping.Column{Type: to}}, Storage{}, Options{Limits: limits})
 		require.NoError(t, err)
 		for value, want := range cases {
 			got := misfit
@@ -75,7 +75,7 @@ func TestJoinedTextMustSplitAgain(t *testing.T) {
 		separator, array string
 		fits             bool
 	}{{",", `["a","","b"]`, true}, {",", `[]`, true}, {",", `["a,b"]`, false}, {",", `[""]`, false}, {",", `["a",null]`, false}, {"||", `["a|","b"]`, false}} {
-		column, err := newColumn("c", layout.Column{Column: mapping.Column{Type: mapping.Text, Array: mapping.Joined, Separator: c.separator}}, Storage{}, Options{})
+		column, err := newColumn("c", &layout.Column{Column: mapping.Column{Type: mapping.Text, Array: mapping.Joined, Separator: c.separator}}, Storage{}, Options{})
 		require.NoError(t, err)
 		r, exact := column.append(nil, parse(t, c.array))
 		require.Equal(t, c.fits, exact, c.array)
