@@ -133,8 +133,8 @@ func (s *Source) Scan(ctx context.Context, scan source.Scan, visit func(source.B
 		return err
 	}
 	defer b.close()
-	for !b.ended {
-		batch, err := b.next(ctx, scan.BatchBytes, maxBatchDocuments)
+	for n := 0; !b.ended; n++ {
+		batch, err := b.next(ctx, scan.Limit(n), maxBatchDocuments)
 		if err != nil {
 			return err
 		}
