@@ -31,7 +31,7 @@ func (s *Source) Scan(ctx context.Context, scan source.Scan, visit func(source.B
 	if err := refuseQuery(scan.Selection); err != nil {
 		return err
 	}
-	b := &batcher{limit: scan.BatchBytes, deliver: func(batch source.Batch) error {
+	b := &batcher{limit: scan.Limit, deliver: func(batch source.Batch) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -71,11 +71,11 @@ func (r reader) resume(ctx context.Context, chunk source.Chunk, cursor []byte) e
 // batcher gathers events into batches.
 type batcher struct {
 	reader  reader
-	limit   int
+	limit   func(batch int) int
 	deliver func(source.Batch) error
 
-	batch source.Batch
-	bytes int
+	batch            source.Batch
+	bytes, delivered int
 	// free is the rest of the block that documents are written into.
 	free []byte
 	// rowKey and micros make the cursor.
@@ -96,7 +96,7 @@ func (b *batcher) add(e event) error {
 	if b.rowKey, b.micros = e.row.key, e.micros; e.last {
 		b.micros = rowDone
 	}
-	if b.bytes < b.limit {
+	if b.bytes < b.limit(b.delivered) {
 		return nil
 	}
 	return b.flush()
@@ -109,6 +109,7 @@ func (b *batcher) flush() error {
 	}
 	batch.Cursor = pack(b.micros, b.rowKey)
 	b.batch, b.bytes = source.Batch{Documents: make([]document.Document, 0, len(batch.Documents)*9/8)}, 0
+	b.delivered++
 	return b.deliver(batch)
 }
 
