@@ -125,6 +125,11 @@ func (b *bench) decant(args ...string) (sample, []byte) {
 	return b.command(testserver.Binary(b), args...)
 }
 
+// running is a command as a contender.
+func (b *bench) running(args ...string) contender {
+	return func() sample { usage, _ := b.decant(args...); return usage }
+}
+
 // sync measures `decant sync`, and checks that it read so many documents.
 func (b *bench) sync(documents int, args ...string) sample {
 	usage, output := b.decant(append([]string{"sync", "--json"}, args...)...)

@@ -96,9 +96,10 @@ func (b *bench) wantRows(db testserver.SQL, table string, want int) {
 	}
 }
 
+var thousandOrders = workload{name: "orders", count: 1000, fixed: true, build: order}
+
 func smallFile(b *bench) {
-	small := workload{name: "orders", count: 1000, fixed: true, build: order}
-	b.report(under(b.measure(b.firstCopy(fromJSON(b, small), toSQLite))[0], 150*time.Millisecond))
+	b.report(under(b.measure(b.firstCopy(fromJSON(b, thousandOrders), toSQLite))[0], 150*time.Millisecond))
 }
 
 func tenfold(b *bench) {

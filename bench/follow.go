@@ -32,7 +32,7 @@ func init() {
 	}
 	register("infer/orders", func(b *bench) {
 		from := fromMongo(b, orders)
-		s := b.measure(func() sample { usage, _ := b.decant("infer", from.address); return usage }, b.firstCopy(from, toPostgres))
+		s := b.measure(b.running("infer", from.address), b.firstCopy(from, toPostgres))
 		b.report(beside(s[0], "first copy", s[1]))
 	})
 }
@@ -214,7 +214,7 @@ func secondPass(b *bench, w workload) {
 	b.copyInto(live, ofLive)
 	b.copyInto(dumped, ofDump)
 	s := b.measure(
-		func() sample { usage, _ := b.decant("verify", live.address, ofLive.Address); return usage },
+		b.running("verify", live.address, ofLive.Address),
 		b.firstCopy(live, toPostgres),
 		func() sample { return b.copyInto(dumped, ofDump) },
 		b.firstCopy(dumped, toPostgres),

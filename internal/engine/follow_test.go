@@ -246,18 +246,21 @@ func TestThePositionNeverPassesAnUnappliedChange(t *testing.T) {
 }
 
 func TestThePositionAdvancesPastUnrelatedWrites(t *testing.T) {
-	p := postgresPair(t, testserver.SharedMongo(t))
+	t.Parallel()
+	p := postgresPair(t, testserver.StartMongo(t, testserver.MongoOptions{Members: 1, OplogMB: 1024}))
 	var chosen []string
 	for i := range 40 {
 		chosen = append(chosen, fmt.Sprint("c", i))
 		p.insert(chosen[i], numbered(1)...)
 	}
-	before := p.sync(options{Only: chosen}).Stream.Position
-	unrelated := slices.Repeat([]bson.D{{}}, 50_000)
+	p.sync(options{Only: chosen})
+	unrelated := slices.Repeat([]bson.D{{}}, 1_000_000)
 	_, err := p.db.Collection("noise").InsertMany(t.Context(), unrelated)
 	require.NoError(t, err)
+	written := p.now() - 1
 	result := p.sync(options{Only: chosen})
-	require.Greater(t, result.Stream.Position, before)
+	require.Greater(t, result.Stream.Position, written)
+	require.Empty(t, result.Notes)
 	require.Zero(t, rowsTouched(result))
 }
 

@@ -103,7 +103,26 @@ func TestAnIdleMirrorOutlivesTheOplog(t *testing.T) {
 	require.Empty(t, result.Notes)
 }
 
-// The copy also outlasts the snapshot window.
+func TestAFirstCopyOutlastsTheSnapshotWindow(t *testing.T) {
+	t.Parallel()
+	p := postgresPair(t, testserver.StartMongo(t, testserver.MongoOptions{
+		Members: 1, Parameters: map[string]string{"minSnapshotHistoryWindowInSeconds": "5"},
+	}))
+	p.insert("c", numbered(400)...)
+	stop, slowed := p.churn(), 0
+	p.through(func(batch target.Batch, commit func() error) error {
+		if hasWrites(batch) && batch.Writes[0].Method == target.Append && slowed < 20 {
+			slowed++
+			time.Sleep(time.Second)
+		}
+		return commit()
+	}).sync(options{BatchBytes: 200})
+	require.Equal(t, 20, slowed)
+	stop()
+	require.Equal(t, []string{"c updated"}, actions(p.sync(options{})))
+	p.expectMirrored("c")
+}
+
 func TestAFirstCopyOutlastsTheOplog(t *testing.T) {
 	p := postgresPair(t, forgetful(t))
 	p.insert("c", numbered(200)...)

@@ -184,28 +184,28 @@ func (t *Table) childLocator(l *Layout, from document.Path) []Column {
 }
 
 func (p Planner) check(t *Table) error {
-	switch at := t.Place.Prefix(); {
+	switch at := t.Place; {
 	case len(t.Name) > MaxName:
-		return fault.Usage("%sthe table name %q is longer than %d bytes; shorten it", at, t.Name, MaxName)
+		return at.Errorf("the table name %q is longer than %d bytes; shorten it", t.Name, MaxName)
 	case reservedTable(t.Name):
-		return fault.Usage("%sthe table name %q starts like the tables of decant or SQLite; choose another", at, t.Name)
+		return at.Errorf("the table name %q starts like the tables of decant or SQLite; choose another", t.Name)
 	case p.room(t) < 0 || len(t.Columns) > p.Limits.Columns:
-		return fault.Usage("%stable %s has more columns than this database can hold; map fewer, and keep the rest with new_fields: keep", at, t.Name)
+		return at.Errorf("table %s has more columns than this database can hold; map fewer, and keep the rest with new_fields: keep", t.Name)
 	case !p.indexable(t.Columns[:t.Locator()]):
-		return fault.Usage("%stable %s is nested more deeply than this database can index; map it as a json column", at, t.Name)
+		return at.Errorf("table %s is nested more deeply than this database can index; map it as a json column", t.Name)
 	}
 	for i, c := range t.Columns {
-		switch at := cmp.Or(c.Place, t.Columns[t.Find(c.Name)].Place, t.Place).Prefix(); {
+		switch at := cmp.Or(c.Place, t.Columns[t.Find(c.Name)].Place, t.Place); {
 		case t.Find(c.Name) != i:
-			return fault.Usage("%stable %s already has a column %s; choose another name", at, t.Name, c.Name)
+			return at.Errorf("table %s already has a column %s; choose another name", t.Name, c.Name)
 		case len(c.Name) > MaxName:
-			return fault.Usage("%sthe column name %q is longer than %d bytes; shorten it", at, c.Name, MaxName)
+			return at.Errorf("the column name %q is longer than %d bytes; shorten it", c.Name, MaxName)
 		case slices.Contains(systemColumns, c.Name):
-			return fault.Usage("%sPostgreSQL keeps the column name %s for itself; choose another", at, c.Name)
+			return at.Errorf("PostgreSQL keeps the column name %s for itself; choose another", c.Name)
 		case c.Key && (c.Type == mapping.JSON && c.SQLType == "" || c.Array == mapping.Native):
-			return fault.Usage("%scolumn %s cannot be part of a key: it holds JSON or an array", at, c.Name)
+			return at.Errorf("column %s cannot be part of a key: it holds JSON or an array", c.Name)
 		case c.Role == DocKey && !slices.Contains(keyTypes, c.Type):
-			return fault.Usage("%scolumn %s holds the document's key, which cannot be a %s; make it text, or give it another name", at, c.Name, c.Type)
+			return at.Errorf("column %s holds the document's key, which cannot be a %s; make it text, or give it another name", c.Name, c.Type)
 		}
 	}
 	return nil
