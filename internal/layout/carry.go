@@ -2,6 +2,7 @@ package layout
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/decant/decant/document"
@@ -51,7 +52,13 @@ func overlap(a, b document.Path) bool {
 	case b[0] == document.Any:
 		return overlap(a[1:], b[1:]) || overlap(a, b[1:])
 	}
-	return false
+	return IsIndex(b[0]) && overlap(a, b[1:])
+}
+
+// IsIndex reports whether a step of a path may stand for an item of an array.
+func IsIndex(step string) bool {
+	_, err := strconv.ParseUint(step, 10, 31)
+	return err == nil
 }
 
 // RowPath returns the path from a document to the rows of t, given that to the rows of its parent.

@@ -28,12 +28,16 @@ func (l *Layout) Equivalent(other *Layout) bool {
 func (l *Layout) Includes(other *Layout) bool {
 	counterparts := l.Counterparts(other)
 	for _, was := range other.Tables() {
-		t := counterparts[was]
-		if t == nil || !t.KeepsRowsOf(was) || t.NewFields != was.NewFields || slices.ContainsFunc(was.Columns, func(c Column) bool { return !t.has(c) }) {
+		if !counterparts[was].Includes(was) {
 			return false
 		}
 	}
 	return true
+}
+
+// Includes reports whether t, which may be nil, has the rows and every column of was, unchanged.
+func (t *Table) Includes(was *Table) bool {
+	return t != nil && t.KeepsRowsOf(was) && t.NewFields == was.NewFields && !slices.ContainsFunc(was.Columns, func(c Column) bool { return !t.has(c) })
 }
 
 func (t *Table) has(c Column) bool {

@@ -29,12 +29,22 @@ type Extractor struct {
 
 	steps []step
 	err   error
+	// spared remembers the columns that no mask reaches.
+	spared map[*Column]bool
+	seen   map[string]bool
+	buffer []byte
 }
 
 // step leads from a document toward a row.
 type step struct {
 	name  string
 	index bool
+}
+
+// Masks reports whether a new mask may reach anything in the table's rows.
+func (e *Extractor) Masks() bool {
+	return e.Remask != nil && (layout.Touches(e.Masked, e.Table.path) ||
+		slices.ContainsFunc(e.Table.Columns, func(c *Column) bool { return c.Role == layout.Data && e.Reveals(c) }))
 }
 
 // Extract returns the extract of a row, or nil if a mask hides the row's whole item.
@@ -75,26 +85,42 @@ func fieldSteps(path document.Path) []step {
 	return steps
 }
 
+// values returns a document that is valid until the next call.
 func (e *Extractor) values(cells [][]byte) document.Document {
-	dst, start := document.Begin(nil)
-	seen := map[string]bool{}
-	add := func(origin string, v document.Value) {
-		if v.Type == document.Absent || seen[origin] {
+	if clear(e.seen); e.seen == nil {
+		e.seen, e.spared = map[string]bool{}, map[*Column]bool{}
+	}
+	dst, start := document.Begin(e.buffer[:0])
+	add := func(origin string, v document.Value, spared bool) {
+		if v.Type == document.Absent || e.seen[origin] {
 			return
 		}
-		if v, seen[origin] = e.maskOrigin(origin, v), true; v.Type != document.Absent {
+		if e.seen[origin] = true; !spared {
+			v = e.maskOrigin(origin, v)
+		}
+		if v.Type != document.Absent {
 			dst = document.AppendField(dst, origin, v)
 		}
 	}
 	for origin, v := range valueOf(mapping.JSON, cells[e.Table.Extra()]).Document().Fields() {
-		add(string(origin), v)
+		add(string(origin), v, false)
 	}
 	for i, c := range e.Table.Columns {
 		if c.Role == layout.Data {
-			add(c.origin, c.value(cells[i]))
+			add(c.origin, c.value(cells[i]), e.spares(c))
 		}
 	}
-	return document.End(dst, start)
+	e.buffer = document.End(dst, start)
+	return e.buffer
+}
+
+func (e *Extractor) spares(c *Column) bool {
+	spared, known := e.spared[c]
+	if !known {
+		spared = !e.Reveals(c)
+		e.spared[c] = spared
+	}
+	return spared
 }
 
 // maskOrigin masks the value of a column or an entry of _extra.
@@ -114,7 +140,13 @@ func (e *Extractor) maskOrigin(origin string, v document.Value) document.Value {
 	if err != nil {
 		return document.Value{}
 	}
-	return e.mask(slices.Concat(e.steps[:len(e.Table.ancestor(ref).path)], fieldSteps(ref.Path)), v)
+	steps := fieldSteps(ref.Path)
+	if slices.ContainsFunc(e.Table.Columns, func(c *Column) bool { return c.origin == origin && !c.Inferred }) {
+		for i := range steps[min(1, len(steps)):] { // in a declared path, a number is also an array index
+			steps[i+1].index = layout.IsIndex(steps[i+1].name)
+		}
+	}
+	return e.mask(slices.Concat(e.steps[:len(e.Table.ancestor(ref).path)], steps), v)
 }
 
 // Reveals reports whether a column may hold, or be computed from, what is newly masked.

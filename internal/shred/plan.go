@@ -5,7 +5,6 @@ package shred
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -164,7 +163,7 @@ func (p *Plan) nodeAt(n *node, path document.Path, declared bool) *node {
 		if n.fields.At([]byte(step)) == nil {
 			n.fields.Put(step, p.newNode(path[:i+1]))
 		}
-		if _, err := strconv.ParseUint(step, 10, 31); err == nil && declared {
+		if declared && layout.IsIndex(step) {
 			n.indexed = true
 		}
 		n = n.fields.At([]byte(step))

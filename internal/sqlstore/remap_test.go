@@ -146,3 +146,20 @@ func TestTablesAddedToASmallCollectionGetTheirKeys(t *testing.T) {
 			"c", "c__grown", "c__mapped")
 	}, testserver.PostgreSQL)
 }
+
+func TestNewMaskReachesEveryKeptCopyOfAValue(t *testing.T) {
+	on(t, func(m *mirror) {
+		const tables = `deletes: mark, columns: {first: {from: rooms.0.code, type: text}, name: text}, children: {
+    room: {from: rooms, columns: {code: text}},
+    tag: {from: tags, columns: {tag: {from: $value, type: text}, code: {from: $root.rooms.0.code, type: text}}},
+    other: {from: others, columns: {code: text}}}`
+		m.maps(`{` + tables + `}`)
+		m.sync(`{"_id":1,"name":"a","rooms":[{"code":"secret"}],"tags":["t"],"others":[{"code":"open"}]}`)
+		m.maps(`{mask: {rooms.code: drop}, ` + tables + `}`)
+		m.sync(`{"_id":2,"rooms":[{"code":"secret"}]}`)
+		m.want("SELECT name, first, _extra FROM c", "a|-|-", "-|-|-")
+		m.want("SELECT code, _extra FROM room", "-|-", "-|-")
+		m.want("SELECT tag, code, _extra FROM tag", "t|-|-")
+		m.want("SELECT code FROM other", "open")
+	})
+}

@@ -67,7 +67,7 @@ func (c *collection) stash(ctx context.Context, tx Tx, p proposal, spec target.S
 
 // table stashes the rows of one table for its counterpart, which may be nil, and deletes those that cannot stay.
 func (s *stasher) table(ctx context.Context, t *storedTable, to *layout.Table, extractor *shred.Extractor) error {
-	if to == nil && s.to.Layout.Table(t.Name) == nil || t.register().absent {
+	if to == nil && s.to.Layout.Table(t.Name) == nil || t.register().absent || to.Includes(t.Table.Table) && !extractor.Masks() {
 		return nil
 	}
 	keyMasked := extractor.Remask != nil && slices.ContainsFunc(t.OwnKey(), func(i int) bool { return !t.Columns[i].Locates() && extractor.Reveals(t.Columns[i]) })
@@ -106,7 +106,7 @@ func (s *stasher) pages(ctx context.Context, t *storedTable, visit func(*row.Buf
 	}
 	err := s.run(ctx, Snapshot, func(reader Tx) error {
 		return s.scan(ctx, reader, t.register(), t.locator, "", func(r row.Row) error {
-			if locators.Add(r); locators.Len() < 500 {
+			if locators.Add(r); locators.Len() < 2000 {
 				return nil
 			}
 			return flush()
