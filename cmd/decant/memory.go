@@ -10,8 +10,8 @@ import (
 const (
 	// softMemoryLimit makes the collector keep garbage from doubling what the batches under way need.
 	softMemoryLimit = 96 << 20
-	// firstGCPercent puts off the next collection until the heap has 32 MB, which a small run never reaches.
-	firstGCPercent = 800
+	// gcPercent lets garbage use the room below that limit, so that there are few collections.
+	gcPercent = 500
 )
 
 func tuneCollector() {
@@ -19,8 +19,7 @@ func tuneCollector() {
 		limitMemory()
 	}
 	if os.Getenv("GOGC") == "" {
-		usual := debug.SetGCPercent(firstGCPercent)
-		afterCollection(func() { debug.SetGCPercent(usual) })
+		debug.SetGCPercent(gcPercent)
 	}
 }
 
@@ -34,8 +33,6 @@ func limitMemory() {
 		limit = needed * 3 / 2
 	}
 	debug.SetMemoryLimit(limit)
-	afterCollection(limitMemory)
+	// The new pointer is garbage, so this runs again after the next collection.
+	runtime.AddCleanup(new(*byte), func(struct{}) { limitMemory() }, struct{}{})
 }
-
-// afterCollection calls do after the next collection, for which its new pointer is garbage.
-func afterCollection(do func()) { runtime.AddCleanup(new(*byte), func(do func()) { do() }, do) }

@@ -2,17 +2,18 @@ package engine
 
 import (
 	"context"
+	"slices"
 
 	"github.com/decant/decant/source"
 )
 
 // A large step costs both servers less for each change, since its keys lie closer together.
 const (
-	firstStepChanges, maxStepChanges = 1000, 40_000
-	// Steps double from smallStepChanges at the start of a backlog and halve to it at the end, so that the stages overlap.
-	smallStepChanges = 5000
-	// watchAhead is how many runs of changes may wait to be read.
-	watchAhead = 16
+	// Steps double up to maxStepChanges, so that all the stages soon have work. A large step costs both servers
+	// less for each change, since its keys lie closer together.
+	firstStepChanges, secondStepChanges, maxStepChanges = 1000, 5000, 40_000
+	// watchAhead is how many runs of changes may wait to be read. They fill about one step.
+	watchAhead = 10
 )
 
 // backlog holds the changes that are not yet part of a step.
@@ -29,10 +30,14 @@ type backlog struct {
 
 // fill takes what has come. It waits only if there is nothing to do, or for changes that the source has ready.
 func (b *backlog) fill(ctx context.Context) error {
-	for wait := len(b.changes) == 0; wait || b.behind && len(b.changes) < b.limit || len(b.runs) > 0 && len(b.changes) < 2*b.limit; wait = false {
+	for wait := len(b.changes) == 0; wait || len(b.changes) < b.limit && (b.behind || len(b.runs) > 0); wait = false {
 		select {
 		case run := <-b.runs:
-			b.changes, b.next, b.behind = append(b.changes, run.Changes...), run.Next, !run.Drained && len(run.Changes) > 0
+			b.next, b.behind = run.Next, !run.Drained && len(run.Changes) > 0
+			if b.behind && cap(b.changes) < len(b.changes)+len(run.Changes) {
+				b.changes = slices.Grow(b.changes, b.limit+len(run.Changes))
+			}
+			b.changes = append(b.changes, run.Changes...)
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -42,11 +47,7 @@ func (b *backlog) fill(ctx context.Context) error {
 
 // front returns the changes of the next step, which cuts no transaction, and the position after them.
 func (b *backlog) front() ([]source.Change, source.Position) {
-	n := len(b.changes)
-	if !b.behind && n >= 2*smallStepChanges {
-		n /= 2
-	}
-	n = min(n, b.limit)
+	n := min(len(b.changes), b.limit)
 	for n < len(b.changes) && b.changes[n].Position == b.changes[n-1].Position {
 		n++
 	}
@@ -59,6 +60,6 @@ func (b *backlog) front() ([]source.Change, source.Position) {
 // pass drops the changes of a step, whose documents had so many bytes, and sizes the next for a budget of bytes.
 func (b *backlog) pass(changes, bytes, budget int) {
 	if b.changes = b.changes[changes:]; bytes > 0 {
-		b.limit = min(max(changes*budget/bytes, 1), max(2*changes, smallStepChanges), maxStepChanges)
+		b.limit = min(max(changes*budget/bytes, 1), max(2*changes, secondStepChanges), maxStepChanges)
 	}
 }

@@ -83,6 +83,9 @@ func (f *follower) sort(changes []source.Change, next source.Position) sorted {
 			switch {
 			case change.Position < u.from:
 			case change.Key != nil:
+				if len(f.live) == 1 && s.keys[u] == nil { // they are all likely to be its own
+					s.keys[u] = make([]document.Key, 0, len(changes))
+				}
 				s.keys[u] = append(s.keys[u], change.Key)
 			case !slices.Contains(s.replaced, u):
 				s.replaced, s.relist = append(s.replaced, u), true

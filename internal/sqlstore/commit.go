@@ -19,7 +19,7 @@ import (
 const turnPatience = 2 * time.Second
 
 // editBytes is the most bytes of rows to edit at a time, since the stored rows are held beside them.
-const editBytes = 4 << 20
+const editBytes = 2 << 20
 
 var errEarly = errors.New("the batch before this one is not yet stored")
 

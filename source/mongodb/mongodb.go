@@ -39,8 +39,9 @@ type Source struct {
 	hosts      []string
 	server     server
 	// streams says that the server let this user open a change stream on the database.
-	streams bool
-	sizes   splitSizes
+	streams        bool
+	streamSettings bson.D
+	sizes          splitSizes
 	// listed holds the collections of the last catalog, by name.
 	listed *atomic.Pointer[[]listing]
 }
@@ -116,7 +117,7 @@ func (s *Source) probe(ctx context.Context) (err error) {
 	if !s.server.replicated() || slices.Contains([]string{"admin", "config", "local"}, s.db.Name()) {
 		return nil
 	}
-	err = s.touchStream(ctx)
+	err = s.probeStream(ctx)
 	if s.streams = err == nil; refused(err) {
 		return nil
 	}

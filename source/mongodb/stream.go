@@ -33,9 +33,22 @@ func streamCommand(settings bson.D, stages ...bson.D) bson.D {
 	}
 }
 
+// probeStream finds out whether a change stream can be opened, and with which settings.
+func (s *Source) probeStream(ctx context.Context) error {
+	if s.server.Wire >= wireExpandedEvents {
+		// The second, which the manual does not promise, spares the server describing each update.
+		s.streamSettings = bson.D{{Key: "showExpandedEvents", Value: true}, {Key: "showRawUpdateDescription", Value: true}}
+		if err := s.touchStream(ctx); !refused(err) {
+			return err
+		}
+		s.streamSettings = s.streamSettings[:1]
+	}
+	return s.touchStream(ctx)
+}
+
 // touchStream opens a change stream and closes it again.
 func (s *Source) touchStream(ctx context.Context) error {
-	c, err := s.open(ctx, streamCommand(bson.D{}))
+	c, err := s.open(ctx, streamCommand(append(bson.D{}, s.streamSettings...)))
 	if err == nil {
 		c.close(ctx)
 	}
@@ -73,10 +86,7 @@ func (s *Source) Watch(ctx context.Context, from source.Position, collections []
 }
 
 func (w *watcher) watch(ctx context.Context, start source.Position) error {
-	settings := doc("startAtOperationTime", timestamp(start))
-	if w.server.Wire >= wireExpandedEvents {
-		settings = append(settings, bson.E{Key: "showExpandedEvents", Value: true})
-	}
+	settings := append(doc("startAtOperationTime", timestamp(start)), w.streamSettings...)
 	c, err := w.open(ctx, streamCommand(settings, w.stages(w.server.sharded())...))
 	if err != nil {
 		return err

@@ -57,7 +57,7 @@ func (tx *transaction) Inspect(ctx context.Context, names []string) (sqlstore.Ca
 		wanted.Add(row.Of([]byte(name)))
 	}
 	catalog, texts := sqlstore.Catalog{}, make([]sqlstore.Column, 4)
-	return catalog, tx.send(ctx, inspectQuery, append(transpose(texts[:1], &wanted), []byte(tx.schema)), nil, visitRows(texts, func(r row.Row) error {
+	return catalog, tx.send(ctx, inspectQuery, [][]byte{transpose(texts[:1], &wanted).arrays[0], []byte(tx.schema)}, nil, visitRows(texts, func(r row.Row) error {
 		var columns []catalogColumn
 		var indexes []catalogIndex
 		e := &sqlstore.Existing{Other: otherKinds[string(r.Cell(1))]}

@@ -34,8 +34,11 @@ func (tx *transaction) script(ctx context.Context, statements string) error {
 	return classify(tx.pg().Exec(ctx, statements).Close())
 }
 
-// send runs the queued statements and one more, in one round trip. Read must take that one's result.
-func (tx *transaction) send(ctx context.Context, statement string, values [][]byte, types []uint32, read func(*pgconn.ResultReader) error) error {
+// reader takes the whole result of a statement.
+type reader func(*pgconn.ResultReader) error
+
+// send runs the queued statements and one more, in one round trip.
+func (tx *transaction) send(ctx context.Context, statement string, values [][]byte, types []uint32, read reader) error {
 	if tx.queued == nil { // this spares large parameters a copy
 		return read(tx.pg().ExecParams(ctx, statement, values, types, binaryForm, binaryForm))
 	}
@@ -99,8 +102,8 @@ func parameters(arguments []any) (values [][]byte, types []uint32) {
 
 func (tx *transaction) Exec(ctx context.Context, statement string, arguments ...any) (matched int64, err error) {
 	values, types := parameters(arguments)
-	err = tx.send(ctx, statement, values, types, func(reader *pgconn.ResultReader) error {
-		tag, err := reader.Close()
+	err = tx.send(ctx, statement, values, types, func(result *pgconn.ResultReader) error {
+		tag, err := result.Close()
 		matched = tag.RowsAffected()
 		return classify(err)
 	})
@@ -113,12 +116,12 @@ func (tx *transaction) Query(ctx context.Context, query string, columns []sqlsto
 }
 
 // visitRows returns a reader of results of the given columns.
-func visitRows(columns []sqlstore.Column, visit func(row.Row) error) func(*pgconn.ResultReader) error {
-	return func(reader *pgconn.ResultReader) (failure error) {
+func visitRows(columns []sqlstore.Column, visit func(row.Row) error) reader {
+	return func(result *pgconn.ResultReader) (failure error) {
 		var r []byte
-		for failure == nil && reader.NextRow() {
+		for failure == nil && result.NextRow() {
 			r = r[:0]
-			for i, cell := range reader.Values() {
+			for i, cell := range result.Values() {
 				if cell != nil && columns[i].Array {
 					cell = arrayItems(cell)
 				}
@@ -126,7 +129,7 @@ func visitRows(columns []sqlstore.Column, visit func(row.Row) error) func(*pgcon
 			}
 			failure = visit(r)
 		}
-		_, err := reader.Close()
+		_, err := result.Close()
 		return cmp.Or(failure, classify(err))
 	}
 }
@@ -148,7 +151,14 @@ func (tx *transaction) Upsert(ctx context.Context, t *sqlstore.Table, rows *row.
 
 func (tx *transaction) insertArrays(ctx context.Context, t *sqlstore.Table, rows *row.Buffer, onConflict string) error {
 	statement := "INSERT INTO " + tx.table(t) + " (" + sqlstore.Names(t.Columns) + ") " + unnest(t.Columns) + onConflict
-	return tx.send(ctx, statement, transpose(t.Columns, rows), nil, visitRows(nil, nil))
+	return tx.sendRows(ctx, statement, t.Columns, rows, visitRows(nil, nil))
+}
+
+// sendRows runs a statement whose parameters are an array for each column of some rows.
+func (tx *transaction) sendRows(ctx context.Context, statement string, columns []sqlstore.Column, rows *row.Buffer, read reader) error {
+	t := transpose(columns, rows)
+	defer t.release()
+	return tx.send(ctx, statement, t.arrays, nil, read)
 }
 
 // unnest returns a query for the rows that transpose has turned into parameters. The calls run in step.
@@ -169,7 +179,7 @@ func (tx *transaction) keyed(ctx context.Context, head string, by []sqlstore.Col
 	if len(by) == 1 {
 		condition = fmt.Sprintf("%s = ANY($1::%s[]::%s[])", sqlstore.Names(by), parameterType(by[0]).name, native(by[0]))
 	}
-	return tx.send(ctx, head+" WHERE "+condition, transpose(by, keys), nil, visitRows(columns, visit))
+	return tx.sendRows(ctx, head+" WHERE "+condition, by, keys, visitRows(columns, visit))
 }
 
 func (tx *transaction) Select(ctx context.Context, t *sqlstore.Table, by []int, keys *row.Buffer, visit func(row.Row) error) error {

@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"io"
+	"slices"
+	"sync"
 
 	"github.com/decant/decant/internal/row"
 	"github.com/decant/decant/internal/sqlstore"
@@ -128,11 +130,20 @@ func parameterType(c sqlstore.Column) wireType {
 	return wire(c)
 }
 
-// transpose returns one array, in binary form, for each column.
-func transpose(columns []sqlstore.Column, rows *row.Buffer) [][]byte {
-	arrays, asText := make([][]byte, len(columns)), make([]bool, len(columns))
+// transposed holds one array, in binary form, for each column.
+type transposed struct{ arrays [][]byte }
+
+var transposedPool = sync.Pool{New: func() any { return new(transposed) }}
+
+// release lets transpose use the memory again.
+func (t *transposed) release() { transposedPool.Put(t) }
+
+func transpose(columns []sqlstore.Column, rows *row.Buffer) *transposed {
+	t := transposedPool.Get().(*transposed) //nolint:forcetypeassert // the pool holds nothing else
+	t.arrays = slices.Grow(t.arrays[:0], len(columns))[:len(columns)]
+	arrays, asText := t.arrays, make([]bool, len(columns))
 	for i, c := range columns {
-		arrays[i], asText[i] = make([]byte, 0, 20+len(rows.Data)/len(columns)), parameterType(c) != wire(c) || c.Array
+		arrays[i], asText[i] = arrays[i][:0], parameterType(c) != wire(c) || c.Array
 		// One dimension, which may hold NULLs; the type of the items; their number; the first index.
 		for _, field := range [...]uint32{1, 1, parameterType(c).oid, uint32(rows.Len()), 1} {
 			arrays[i] = binary.BigEndian.AppendUint32(arrays[i], field)
@@ -147,7 +158,7 @@ func transpose(columns []sqlstore.Column, rows *row.Buffer) [][]byte {
 			arrays[i] = row.AppendCell(arrays[i], cell)
 		}
 	}
-	return arrays
+	return t
 }
 
 // literal returns a cell as the text that PostgreSQL reads it from.
