@@ -30,10 +30,10 @@ const visitMapping = `{
 }`
 
 func init() {
-	register("copy/events/bigtable-sqlite", func(b *bench) { b.report(b.againstFloor(fromBigtable(b), toSQLite)) })
+	register("copy/events/bigtable-sqlite", func(b *bench) { b.report(b.againstFloor(fromBigtable(b, visitors), toSQLite)) })
 }
 
-func fromBigtable(b *bench) origin {
+func fromBigtable(b *bench, visitors int) origin {
 	server := emulator.StartBigtable(b)
 	server.Create(b, adminpb.Table_MILLIS, "visits")
 	random := rand.New(rand.NewPCG(1, 1))

@@ -35,11 +35,13 @@ const nearFloor = 1.1
 func flatToPostgres(b *bench) {
 	const goal = 4.7
 	from := fromMongo(b, flat)
-	s := b.measure(b.firstCopy(from, toPostgres), baseline(b, flat, from, flatColumns), flatLoop(b, from, natural), flatLoop(b, from, byKey))
-	got, base, floor := s[0], s[1], s[2]
+	s := b.measure(b.firstCopy(from, toPostgres), baseline(b, flat, from, flatColumns),
+		flatLoop(b, from, loop{natural, true}), flatLoop(b, from, loop{order: natural}), flatLoop(b, from, loop{order: byKey}))
+	got, base := s[0], s[1]
 	b.report(faster(got, baselineName, base, goal))
-	b.report(floorResult(got, "bare loop", floor, base, goal))
-	b.report(beside(got, "bare loop through the _id index", s[3]).as("by key"))
+	b.report(floorResult(got, "resumable loop", s[2], base, goal))
+	b.report(beside(got, fmt.Sprintf("bare loop (%.2fx speed)", ratioOf(base, s[3])), s[3]).as("no checkpoint"))
+	b.report(beside(got, "bare loop through the _id index", s[4]).as("by key"))
 	b.report(lean(got))
 }
 

@@ -50,13 +50,19 @@ func (b *bench) firestoreOrigin(db *firetest.Database, documents int, flags ...s
 	return origin{address: db.Address, documents: documents, flags: append(flags, "--max-reads", "0")}
 }
 
+func fromFirestore(b *bench, w workload) origin {
+	db := firetest.New(b, w.firestore(b))
+	from := b.firestoreOrigin(db, w.size())
+	from.discard = func() sample { return timed(func() { b.must(discardCollection(db, w.name)) }) }
+	return from
+}
+
 func firestoreToSQLite(b *bench) {
-	db := firetest.New(b, smallFlat.firestore(b))
-	from := b.firestoreOrigin(db, smallFlat.size())
-	bare := func() sample { return timed(func() { b.must(discardCollection(db, smallFlat.name)) }) }
-	b.measure(bare, b.firstCopy(from, toSQLite)) // the emulator's compiler needs a while
-	named := b.firestoreOrigin(db, smallFlat.size(), "--only", smallFlat.name)
-	s := b.measure(bare, b.firstCopy(from, toSQLite), b.firstCopy(named, toSQLite))
+	from := fromFirestore(b, smallFlat)
+	b.measure(from.discard, b.firstCopy(from, toSQLite)) // the emulator's compiler needs a while
+	named := from
+	named.flags = append([]string{"--only", smallFlat.name}, from.flags...)
+	s := b.measure(from.discard, b.firstCopy(from, toSQLite), b.firstCopy(named, toSQLite))
 	b.report(within(s[1], "one query of the emulator, discarded", s[0], floorGoal))
 	b.report(beside(s[2], "one query of the emulator, discarded", s[0]).as("no search"))
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/jackc/pgx/v5"
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
-	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/decant/decant/document"
@@ -23,55 +22,82 @@ var (
 )
 
 const (
-	loopBatch  = 16_000
-	copyHeader = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
+	loopDocuments = 16_000
+	copyHeader    = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
 	// postgresEpoch is the year 2000 in milliseconds since 1970.
 	postgresEpoch = 946_684_800_000
 )
 
+// loop is a way of copying flat by hand.
+type loop struct {
+	order bson.M
+	// resumable reads only what is durable, and commits the server's place with each batch.
+	resumable bool
+}
+
+// loopBatch is the data of one COPY, and the place after it.
+type loopBatch struct{ rows, place []byte }
+
 // flatLoop is the floor for flat: it turns raw BSON into binary COPY, knowing the schema, and commits batch by batch
-// while it reads the next. It infers nothing, checks nothing and keeps no checkpoint.
-func flatLoop(b *bench, from origin, order bson.M) contender {
+// while it reads the next. It infers nothing and checks nothing.
+func flatLoop(b *bench, from origin, l loop) contender {
 	return func() sample {
 		db := toPostgres.fresh(b)
 		defer b.wantRows(db, "flat", from.documents)
 		return timed(func() {
-			collection, conn := b.connectMongo(from.address).Database(flat.label()).Collection(flat.name), b.connectPostgres(db)
-			batches := make(chan []byte, 2)
-			group, ctx := errgroup.WithContext(b.ctx)
-			group.Go(func() error { return readFlat(ctx, collection, order, batches) })
-			group.Go(func() error { return writeFlat(ctx, conn, batches) })
-			b.must(group.Wait())
+			b.must(l.copy(b.ctx, b.connectMongo(from.address).Database(flat.label()), b.connectPostgres(db)))
 		})
 	}
 }
 
-func readFlat(ctx context.Context, collection *mongo.Collection, order bson.M, batches chan<- []byte) error {
+func (l loop) copy(ctx context.Context, db *mongo.Database, conn *pgx.Conn) error {
+	batches := make(chan loopBatch, 2)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return l.read(ctx, db, batches) })
+	group.Go(func() error { return l.write(ctx, conn, batches) })
+	return group.Wait()
+}
+
+func (l loop) read(ctx context.Context, db *mongo.Database, batches chan<- loopBatch) error {
 	defer close(batches)
-	cursor, err := collection.Find(ctx, bson.D{}, options.Find().SetHint(order).SetBatchSize(loopBatch))
+	find := bson.D{{Key: "find", Value: flat.name}, {Key: "hint", Value: l.order}, {Key: "batchSize", Value: loopDocuments}}
+	if l.resumable {
+		find = append(find, bson.E{Key: "$_requestResumeToken", Value: true}, bson.E{Key: "readConcern", Value: bson.M{"level": "majority"}})
+	}
+	cursor, err := db.RunCommandCursor(ctx, find)
 	if err != nil {
 		return err
 	}
-	batch := []byte(copyHeader)
+	cursor.SetBatchSize(loopDocuments)
+	rows := []byte(copyHeader)
 	for cursor.Next(ctx) {
-		batch = appendFlatRow(batch, document.Document(cursor.Current))
+		rows = appendFlatRow(rows, document.Document(cursor.Current))
 		if cursor.RemainingBatchLength() > 0 {
 			continue
 		}
-		if err := pass(ctx, batches, batch); err != nil {
+		place := mongo.BatchCursorFromCursor(cursor).PostBatchResumeToken() //nolint:staticcheck // the stable Cursor hides it
+		if err := pass(ctx, batches, loopBatch{rows, place}); err != nil {
 			return err
 		}
-		batch = append(make([]byte, 0, len(batch)+len(batch)/16), copyHeader...)
+		rows = append(make([]byte, 0, len(rows)+len(rows)/16), copyHeader...)
 	}
 	return cursor.Err()
 }
 
-func writeFlat(ctx context.Context, conn *pgx.Conn, batches <-chan []byte) error {
-	if _, err := conn.Exec(ctx, "CREATE TABLE flat ("+strings.Replace(flatColumns, "text", `text COLLATE "C"`, 1)+")"); err != nil {
+func (l loop) write(ctx context.Context, conn *pgx.Conn, batches <-chan loopBatch) error {
+	create := "CREATE TABLE flat (" + strings.Replace(flatColumns, "text", `text COLLATE "C"`, 1) + ")"
+	if l.resumable {
+		create += "; CREATE TABLE checkpoint AS SELECT '' AS place"
+	}
+	if _, err := conn.Exec(ctx, create); err != nil {
 		return err
 	}
 	for batch := range batches {
-		if _, err := conn.PgConn().CopyFrom(ctx, bytes.NewReader(batch), "COPY flat FROM STDIN (FORMAT binary)"); err != nil {
+		statements := "COPY flat FROM STDIN (FORMAT binary)"
+		if l.resumable { // statements that are sent together are one transaction
+			statements += "; UPDATE checkpoint SET place = '" + hex.EncodeToString(batch.place) + "'"
+		}
+		if _, err := conn.PgConn().CopyFrom(ctx, bytes.NewReader(batch.rows), statements); err != nil {
 			return err
 		}
 	}

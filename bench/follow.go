@@ -208,7 +208,6 @@ func awaitRows(b *bench, to testserver.SQL, start time.Time, sent []atomic.Int64
 // secondPass holds verify, and a re-sync that finds nothing changed, to the time of a first copy.
 // A live mirror would only ask its stream, so the re-sync is that of a dump.
 func secondPass(b *bench, w workload) {
-	const goal = 1.5
 	live, dumped := fromMongo(b, w), fromBSON(b, w)
 	ofLive, ofDump := toPostgres.fresh(b), toPostgres.fresh(b)
 	b.copyInto(live, ofLive)
@@ -219,7 +218,7 @@ func secondPass(b *bench, w workload) {
 		func() sample { return b.copyInto(dumped, ofDump) },
 		b.firstCopy(dumped, toPostgres),
 	)
-	b.report(within(s[0], "first copy", s[1], goal))
-	b.report(within(s[2], "first copy", s[3], goal).as("re-sync of a dump"))
+	b.report(within(s[0], "first copy", s[1], secondPassGoal))
+	b.report(within(s[2], "first copy", s[3], secondPassGoal).as("re-sync of a dump"))
 	b.report(lean(s[0]))
 }

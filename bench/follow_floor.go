@@ -22,11 +22,7 @@ const followBatch = 10_000
 // documents in one query, and upserts them knowing the schema. It uses no snapshot, checks nothing and keeps no checkpoint.
 func followLoop(b *bench, collection *mongo.Collection, start *bson.Timestamp, count int) contender {
 	conn := b.connectPostgres(toPostgres.fresh(b))
-	batches := make(chan []byte, 2)
-	group, ctx := errgroup.WithContext(b.ctx)
-	group.Go(func() error { return readFlat(ctx, collection, natural, batches) })
-	group.Go(func() error { return writeFlat(ctx, conn, batches) })
-	b.must(group.Wait())
+	b.must(loop{order: natural}.copy(b.ctx, collection.Database(), conn))
 	return func() sample {
 		return timed(func() {
 			keys, arrays := make(chan bson.A, 2), make(chan [][]byte, 1)

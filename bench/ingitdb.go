@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/decant/decant/internal/testserver"
@@ -21,21 +22,21 @@ type recordFile struct {
 	text []byte
 }
 
-// emptyFolder returns a new folder on a disk that has nothing left to flush.
-func emptyFolder(b *bench) string {
+const folderScheme = "ingitdb://"
+
+// toFiles gives a new folder on a disk that has nothing left to flush.
+var toFiles = destination{"ingitdb", func(b *bench) testserver.SQL {
 	dir := testserver.Dir(b)
 	syscall.Sync()
-	return dir
-}
+	return testserver.SQL{Address: folderScheme + dir}
+}, exportFiles}
 
-func copyToFiles(b *bench) {
-	dump := smallFlat.file(b, ".bson")
-	into := func(dir string) sample { return b.sync(smallFlat.size(), dump, "ingitdb://"+dir, "--allow-git") }
-	model := emptyFolder(b)
-	into(model)
-	names, err := filepath.Glob(filepath.Join(model, "*", "$records", "*"))
-	if b.must(err); len(names) != smallFlat.size() {
-		b.Fatalf("decant wrote %d files of %d", len(names), smallFlat.size())
+func folderOf(db testserver.SQL) string { return strings.TrimPrefix(db.Address, folderScheme) }
+
+func exportFiles(b *bench, filled testserver.SQL) func(testserver.SQL) sample {
+	names, err := filepath.Glob(filepath.Join(folderOf(filled), "*", "$records", "*"))
+	if b.must(err); len(names) == 0 {
+		b.Fatalf("decant wrote no files")
 	}
 	files := make([]recordFile, len(names))
 	for i, name := range names {
@@ -43,12 +44,18 @@ func copyToFiles(b *bench) {
 		files[i].text, err = os.ReadFile(name)
 		b.must(err)
 	}
-	s := b.measure(func() sample { return into(emptyFolder(b)) }, func() sample {
-		dir := emptyFolder(b)
-		return timed(func() { b.must(writeSafely(dir, files)) })
-	}, func() sample { return into(model) })
+	return func(empty testserver.SQL) sample {
+		return timed(func() { b.must(writeSafely(folderOf(empty), files)) })
+	}
+}
+
+func copyToFiles(b *bench) {
+	from, model := fromBSON(b, smallFlat), toFiles.fresh(b)
+	b.copyInto(from, model)
+	write := exportFiles(b, model)
+	s := b.measure(b.firstCopy(from, toFiles), func() sample { return write(toFiles.fresh(b)) }, func() sample { return b.copyInto(from, model) })
 	b.report(within(s[0], "a loop that writes the same bytes as safely", s[1], floorGoal))
-	b.report(beside(s[2], "the first copy", s[0]).as("unchanged"))
+	b.report(within(s[2], "the first copy", s[0], secondPassGoal).as("unchanged"))
 }
 
 // writeSafely is the floor: each file is written aside, read back, flushed, renamed and flushed again.

@@ -34,6 +34,14 @@ collections:
       label: {expr: 'upper(status) + " / " + customer.address.city', type: text}
 `
 
+// maskedItems reaches the largest table.
+const maskedItems = `format: decant/v1
+collections:
+  orders:
+    mask:
+      items.title: hash
+`
+
 // mappedBy returns a source with a mapping.
 func (b *bench) mappedBy(from origin, text string) origin {
 	file := filepath.Join(testserver.Dir(b), "decant.yaml")
@@ -43,7 +51,7 @@ func (b *bench) mappedBy(from origin, text string) origin {
 	return from
 }
 
-// changeOfMapping times the sync that gives a whole mirror a new column, or new masks too.
+// changeOfMapping times the sync that gives a whole mirror a new column or new masks.
 func changeOfMapping(b *bench) {
 	plain := fromMongo(b, orders)
 	change := func(text string) contender {
@@ -53,9 +61,10 @@ func changeOfMapping(b *bench) {
 			return b.copyInto(b.mappedBy(plain, text), db)
 		}
 	}
-	s := b.measure(b.firstCopy(plain, toPostgres), change(labelledOrders), change(maskedOrders))
+	s := b.measure(b.firstCopy(plain, toPostgres), change(labelledOrders), change(maskedOrders), change(maskedItems))
 	b.report(beside(s[1], "first copy", s[0]).as("new column"))
 	b.report(beside(s[2], "first copy", s[0]).as("new masks"))
+	b.report(beside(s[3], "first copy", s[0]).as("mask on items"))
 }
 
 func masksAndExpression(b *bench) {

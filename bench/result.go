@@ -28,6 +28,8 @@ const (
 	memoryGoal = 150 * megabyte
 	// floorGoal holds for every pair of source and target that has no goal of its own.
 	floorGoal = 1.3
+	// secondPassGoal holds, in first copies, for verify and for a sync that finds nothing changed.
+	secondPassGoal = 1.5
 )
 
 var widths = []int{nameWidth, 9, 8, 7, 42, 13, 22, 3}

@@ -34,16 +34,34 @@ func init() {
 var gigabyteOfOrders = workload{name: "orders", count: 1_800_000, build: order}
 
 func exportToPostgres(b *bench) {
-	path := gigabyteOfOrders.export(b)
-	from := origin{address: rtdb.ExportScheme + path, documents: gigabyteOfOrders.size(), discard: func() sample {
-		file, err := os.Open(path)
-		b.must(err)
-		defer file.Close()
-		return timed(func() { b.must(tokenize(file)) })
-	}}
-	r := b.againstFloor(from, toPostgres)
+	r := b.againstFloor(fromExport(b, gigabyteOfOrders), toPostgres)
 	b.report(r)
 	b.report(lean(r.cost))
+}
+
+func fromExport(b *bench, w workload) origin {
+	from := fileOrigin(b, w, w.export(b), tokenize)
+	from.address = rtdb.ExportScheme + from.address
+	return from
+}
+
+// serve starts a fake server that holds a workload, and answers after a delay. It runs in this process.
+func serve(b *bench, w workload, delay *atomic.Int64) {
+	data, err := os.ReadFile(w.export(b))
+	b.must(err)
+	server := testserver.StartRTDB(b, string(data), testserver.RTDBOptions{Intercept: func(http.ResponseWriter, *http.Request) bool {
+		time.Sleep(time.Duration(delay.Load()))
+		return false
+	}})
+	b.must(os.Setenv("FIREBASE_DATABASE_EMULATOR_HOST", server.Addr))
+	b.Cleanup(func() { _ = os.Unsetenv("FIREBASE_DATABASE_EMULATOR_HOST") })
+}
+
+func restAddress(w workload) string { return "rtdb://" + testserver.RTDBName + "/" + w.name }
+
+func fromREST(b *bench, w workload) origin {
+	serve(b, w, new(atomic.Int64))
+	return origin{address: restAddress(w), documents: w.size(), discard: func() sample { return timed(func() { readPages(b, w) }) }}
 }
 
 func tokenize(r io.Reader) (err error) {
@@ -109,19 +127,12 @@ func appendFirebaseJSON(dst []byte, v document.Value) []byte {
 	return append(append(append(dst, brackets[0]), bytes.Join(parts, []byte{','})...), brackets[1])
 }
 
-// restRead times the source alone. Its server runs in this process, and shares the cores.
+// restRead times the source alone.
 func restRead(b *bench) {
 	const goal, latency, boundByCPU = 2, 50 * time.Millisecond, 1.2
 	w := workload{name: flat.name, count: 500_000, build: flatRecord}
-	data, err := os.ReadFile(w.export(b))
-	b.must(err)
 	var delay atomic.Int64
-	server := testserver.StartRTDB(b, string(data), testserver.RTDBOptions{Intercept: func(http.ResponseWriter, *http.Request) bool {
-		time.Sleep(time.Duration(delay.Load()))
-		return false
-	}})
-	b.must(os.Setenv("FIREBASE_DATABASE_EMULATOR_HOST", server.Addr))
-	b.Cleanup(func() { _ = os.Unsetenv("FIREBASE_DATABASE_EMULATOR_HOST") })
+	serve(b, w, &delay)
 	with := func(latency time.Duration, read func(*bench, workload) int) contender {
 		return func() sample {
 			delay.Store(int64(latency))
@@ -143,7 +154,7 @@ func restRead(b *bench) {
 // readSource reads into documents, with as many readers as the engine chooses at this latency.
 func readSource(b *bench, w workload) int {
 	const readers = 8
-	db, err := rtdb.Open(b.ctx, "rtdb://"+testserver.RTDBName+"/"+w.name, rtdb.Options{})
+	db, err := rtdb.Open(b.ctx, restAddress(w), rtdb.Options{})
 	b.must(err)
 	defer db.Close()
 	selection := source.Selection{Collection: source.Collection{Name: w.name}}

@@ -63,7 +63,7 @@ func discardDatabase(b *bench, db *mongo.Database) {
 }
 
 func fromBSON(b *bench, w workload) origin {
-	return fileOrigin(b, w, ".bson", func(r io.Reader) error {
+	return fileOrigin(b, w, w.file(b, ".bson"), func(r io.Reader) error {
 		_, err := io.Copy(io.Discard, r)
 		return err
 	})
@@ -71,7 +71,7 @@ func fromBSON(b *bench, w workload) origin {
 
 // fromJSON counts a file as read once its syntax has been checked, with no value decoded.
 func fromJSON(b *bench, w workload) origin {
-	return fileOrigin(b, w, ".json", func(r io.Reader) (err error) {
+	return fileOrigin(b, w, w.file(b, ".json"), func(r io.Reader) (err error) {
 		for decoder := jsontext.NewDecoder(r, jsontext.AllowDuplicateNames(true)); err == nil; {
 			_, err = decoder.ReadValue()
 		}
@@ -82,8 +82,7 @@ func fromJSON(b *bench, w workload) origin {
 	})
 }
 
-func fileOrigin(b *bench, w workload, extension string, read func(io.Reader) error) origin {
-	path := w.file(b, extension)
+func fileOrigin(b *bench, w workload, path string, read func(io.Reader) error) origin {
 	return origin{address: path, documents: w.size(), discard: func() sample {
 		file, err := os.Open(path)
 		b.must(err)

@@ -11,7 +11,7 @@ import (
 	"github.com/decant/decant/internal/testserver"
 )
 
-// destination is a kind of SQL target.
+// destination is a kind of target. A folder has only an address.
 type destination struct {
 	name string
 	// fresh returns an empty database.
@@ -38,7 +38,11 @@ func (b *bench) firstCopy(from origin, to destination) contender {
 }
 
 func (b *bench) copyInto(from origin, db testserver.SQL) sample {
-	return b.sync(from.documents, append([]string{from.address, db.Address}, from.flags...)...)
+	args := append([]string{from.address, db.Address}, from.flags...)
+	if strings.HasPrefix(db.Address, folderScheme) {
+		args = append(args, "--allow-git") // the temporary folder may be inside a checkout
+	}
+	return b.sync(from.documents, args...)
 }
 
 // bulkLoad is the target's own load of the rows that decant makes of a source.
