@@ -43,7 +43,9 @@ func TestFollowAppliesEveryKindOfChange(t *testing.T) {
 		p.await(`SELECT _id, v FROM newcomer`, "a|1")
 		p.awaitConsistent()
 
-		require.True(p, stop().Complete)
+		ended := stop()
+		require.True(p, ended.Complete)
+		require.False(p, ended.Stream.Following)
 		status := p.status()
 		require.False(p, status.Stream.Following)
 		require.Equal(p, report.Succeeded, status.Runs[0].Outcome)

@@ -116,6 +116,9 @@ func (s *syncer) sync(ctx context.Context) (report.Sync, error) {
 	result, reportErr := s.report(ctx, s.selection)
 	err = cmp.Or(err, reportErr)
 	result.Complete = result.Complete && (err == nil || s.announced && errors.Is(err, context.Canceled))
+	if result.Stream != nil && err != nil { // its last beat is recent, but this follower has ended
+		result.Stream.Following = false
+	}
 	err = cmp.Or(err, s.close(ctx, result, err))
 	if err == nil && !s.announced {
 		s.announce(result)
