@@ -36,7 +36,7 @@ func flatToPostgres(b *bench) {
 	const goal = 4.7
 	from := fromMongo(b, flat)
 	s := b.measure(b.firstCopy(from, toPostgres), baseline(b, flat, from, flatColumns),
-		flatLoop(b, from, loop{natural, true}), flatLoop(b, from, loop{order: natural}), flatLoop(b, from, loop{order: byKey}))
+		flatLoop(b, flat, loop{natural, true}), flatLoop(b, flat, loop{order: natural}), flatLoop(b, flat, loop{order: byKey}))
 	got, base := s[0], s[1]
 	b.report(faster(got, baselineName, base, goal))
 	b.report(floorResult(got, "resumable loop", s[2], base, goal))
@@ -107,8 +107,10 @@ func smallFile(b *bench) {
 func tenfold(b *bench) {
 	large := flat
 	large.count *= 10
-	s := b.measure(b.firstCopy(fromMongo(b, large), toPostgres), b.firstCopy(fromMongo(b, flat), toPostgres))
+	s := b.measure(b.firstCopy(fromMongo(b, large), toPostgres), b.firstCopy(fromMongo(b, flat), toPostgres),
+		flatLoop(b, large, loop{natural, true}), flatLoop(b, flat, loop{natural, true}))
 	b.report(within(s[0], "a tenth of the documents", s[1], 11))
+	b.report(beside(s[0], fmt.Sprintf("resumable loop (grows %.2fx)", ratioOf(s[2], s[3])), s[2]).as("floor"))
 	memory := lean(s[0])
 	memory.against = "a tenth of the documents, " + megabytes(s[1].Peak)
 	memory.ratio = fmt.Sprintf("%.2fx memory", float64(s[0].Peak)/float64(s[1].Peak))

@@ -40,12 +40,13 @@ type loopBatch struct{ rows, place []byte }
 
 // flatLoop is the floor for flat: it turns raw BSON into binary COPY, knowing the schema, and commits batch by batch
 // while it reads the next. It infers nothing and checks nothing.
-func flatLoop(b *bench, from origin, l loop) contender {
+func flatLoop(b *bench, w workload, l loop) contender {
+	_, address := w.database(b)
 	return func() sample {
 		db := toPostgres.fresh(b)
-		defer b.wantRows(db, "flat", from.documents)
+		defer b.wantRows(db, "flat", w.size())
 		return timed(func() {
-			b.must(l.copy(b.ctx, b.connectMongo(from.address).Database(flat.label()), b.connectPostgres(db)))
+			b.must(l.copy(b.ctx, b.connectMongo(address).Database(w.label()), b.connectPostgres(db)))
 		})
 	}
 }

@@ -23,13 +23,13 @@ func tuneCollector() {
 	}
 }
 
-// limitMemory gives way while huge documents or thousands of collections need more than the limit,
+// limitMemory gives way while huge documents or thousands of collections need far more than the limit,
 // or the collector would never rest.
 func limitMemory() {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
 	limit := int64(softMemoryLimit)
-	if needed := int64(live[0].Value.Uint64()); needed > limit {
+	if needed := int64(live[0].Value.Uint64()); needed > limit*3/2 {
 		limit = needed * 3 / 2
 	}
 	debug.SetMemoryLimit(limit)

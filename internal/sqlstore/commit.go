@@ -18,8 +18,8 @@ import (
 // turnPatience is how long written rows wait for the batch before them.
 const turnPatience = 2 * time.Second
 
-// editBytes is the most bytes of rows to edit at a time, since the stored rows are held beside them.
-const editBytes = 2 << 20
+// smallSlice is the most bytes of rows to write at a time where more is held beside them, such as the stored rows.
+const smallSlice = 2 << 20
 
 var errEarly = errors.New("the batch before this one is not yet stored")
 
@@ -159,8 +159,9 @@ func (w *writer) removeRejected(ctx context.Context) error {
 
 func (w *writer) documents(ctx context.Context, method target.Method, documents []document.Document) error {
 	size := w.traits.SliceBytes
-	if method != target.Append {
-		size = min(size, editBytes)
+	// A large slice only pays if it holds the whole batch, which even the NULLs of a wide table rule out.
+	if method != target.Append || len(documents)*len(w.tables[0].Columns)*len(row.AppendNull(nil)) > size {
+		size = min(size, smallSlice)
 	}
 	for s := range w.slices(documents, size) {
 		var keys *row.Buffer
