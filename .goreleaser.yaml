@@ -38,6 +38,6 @@ nfpms:
 checksum:
   name_template: checksums.txt
 
-# CHANGELOG.md is written by hand.
+# CHANGELOG.md serves instead.
 changelog:
   disable: true
