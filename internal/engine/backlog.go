@@ -7,7 +7,6 @@ import (
 	"github.com/decant/decant/source"
 )
 
-// A large step costs both servers less for each change, since its keys lie closer together.
 const (
 	// Steps double up to maxStepChanges, so that all the stages soon have work. A large step costs both servers
 	// less for each change, since its keys lie closer together.

@@ -16,6 +16,7 @@ type survey struct {
 }
 
 // newSurvey finds out, in one query, about all the tables that the specs are likely to ask for.
+// That plans a new collection twice, which only pays where a query is a round trip.
 func (s *store) newSurvey(ctx context.Context, tx Tx, specs []target.Spec, stored map[string]*view) (Tx, error) {
 	var layouts []*layout.Layout
 	for _, spec := range specs {
